@@ -1,0 +1,30 @@
+// Package reports declares what agents tell the server. The gateway puts these
+// objects in the view, and controllers turn them into stored status. They are
+// never stored themselves: a new server hears them again.
+package reports
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// NodeReport is a node's account of itself.
+type NodeReport struct {
+	metav1.ObjectMeta
+	Status corev1.NodeStatus
+}
+
+// PodReport is a node's account of one pod, whose name and UID it bears.
+type PodReport struct {
+	metav1.ObjectMeta
+	Status corev1.PodStatus
+	// Gone says that nothing of a deleted pod is left on the node.
+	Gone bool
+}
+
+// Silence exists, under a node's name, while that node misses its heartbeats.
+type Silence struct {
+	metav1.ObjectMeta
+	// Lost says that it has lasted long enough for the node to be NotReady.
+	Lost bool
+}

@@ -1,0 +1,115 @@
+// Package view holds the one decoded, indexed copy of the cluster that
+// controllers and the gateway share. Its objects are read-only: copy one
+// before changing or encoding it.
+package view
+
+import (
+	"context"
+	"sync"
+)
+
+// View is safe for concurrent use. Readers see whole batches of changes.
+type View struct {
+	mu       sync.RWMutex
+	objects  map[Key]Object
+	buckets  map[bucket]map[Key]Object
+	trackers map[*Tracker]struct{}
+	revision int64
+	advanced chan struct{} // closed and replaced when revision grows
+}
+
+// Change sets the object at a key, or removes it when Object is nil.
+type Change struct {
+	Key    Key
+	Object Object
+}
+
+// New returns a view that holds the given objects.
+func New(objects ...Object) *View {
+	v := &View{
+		objects:  map[Key]Object{},
+		buckets:  map[bucket]map[Key]Object{},
+		trackers: map[*Tracker]struct{}{},
+		advanced: make(chan struct{}),
+	}
+	v.Put(objects...)
+	return v
+}
+
+// Apply records the store's changes up to and including revision.
+func (v *View) Apply(revision int64, changes ...Change) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	for _, change := range changes {
+		v.apply(change)
+	}
+	if revision > v.revision {
+		v.revision = revision
+		close(v.advanced)
+		v.advanced = make(chan struct{})
+	}
+}
+
+// Put sets objects that live only in memory, such as what agents report.
+func (v *View) Put(objects ...Object) {
+	changes := make([]Change, len(objects))
+	for i, object := range objects {
+		changes[i] = Change{KeyOf(object), object}
+	}
+	v.Apply(0, changes...)
+}
+
+// Remove undoes Put.
+func (v *View) Remove(key Key) { v.Apply(0, Change{Key: key}) }
+
+// WaitFor returns once the view holds every change up to revision.
+func (v *View) WaitFor(ctx context.Context, revision int64) error {
+	for {
+		v.mu.RLock()
+		reached, advanced := v.revision >= revision, v.advanced
+		v.mu.RUnlock()
+		if reached {
+			return nil
+		}
+		select {
+		case <-advanced:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// Read calls read on a consistent state. It holds up all changes, so read must not block.
+func (v *View) Read(read func(*Reader)) {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	read(&Reader{view: v})
+}
+
+func (v *View) apply(change Change) {
+	key := change.Key
+	var touched []bucket
+	if old, held := v.objects[key]; held {
+		touched = bucketsOf(key, old)
+		for _, b := range touched {
+			if delete(v.buckets[b], key); len(v.buckets[b]) == 0 {
+				delete(v.buckets, b)
+			}
+		}
+		delete(v.objects, key)
+	}
+	if change.Object != nil {
+		v.objects[key] = change.Object
+		for _, b := range bucketsOf(key, change.Object) {
+			if v.buckets[b] == nil {
+				v.buckets[b] = map[Key]Object{}
+			}
+			v.buckets[b][key] = change.Object
+			touched = append(touched, b)
+		}
+	}
+	touched = append(touched, keyBucket(key))
+	for tracker := range v.trackers {
+		tracker.changed(key, touched)
+	}
+}
