@@ -1,0 +1,105 @@
+// Package pki keeps the cluster's keys and issues its certificates. Its files
+// have mode 0600 and are replaced atomically.
+package pki
+
+import (
+	"crypto"
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"k8s.io/client-go/util/cert"
+	"k8s.io/client-go/util/keyutil"
+
+	"coracle/internal/jointoken"
+	"coracle/internal/keptfile"
+)
+
+const (
+	lifetime = 10 * 365 * 24 * time.Hour
+	// backdating lets a machine whose clock is behind accept a new certificate.
+	backdating = 30 * 24 * time.Hour
+)
+
+// Authority is the cluster's root of trust.
+type Authority struct {
+	Certificate *x509.Certificate
+	// CertificatePEM is what clients are given to trust.
+	CertificatePEM []byte
+	// TokenKey signs service account tokens. It is a P-256 key.
+	TokenKey *ecdsa.PrivateKey
+	// JoinToken admits new nodes.
+	JoinToken jointoken.Token
+
+	key crypto.PrivateKey
+}
+
+// Open loads the keys in the server's data folder, making those that are missing.
+func Open(dataDir string) (*Authority, error) {
+	dir := filepath.Join(dataDir, "pki")
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, err
+	}
+	root, err := keptfile.Load(filepath.Join(dir, "authority.pem"), newRoot,
+		func(pem []byte) (tls.Certificate, error) { return tls.X509KeyPair(pem, pem) })
+	if err != nil {
+		return nil, err
+	}
+	tokenKey, err := keptfile.Load(filepath.Join(dir, "tokens.key"), keyutil.MakeEllipticPrivateKeyPEM, keptfile.ParseKey)
+	if err != nil {
+		return nil, err
+	}
+	token, err := keptfile.Load(filepath.Join(dataDir, "join-token"),
+		func() ([]byte, error) { return fmt.Appendln(nil, jointoken.New(root.Leaf)), nil },
+		func(text []byte) (jointoken.Token, error) { return jointoken.Parse(string(text)) })
+	if err != nil {
+		return nil, err
+	}
+	certificatePEM, err := cert.EncodeCertificates(root.Leaf)
+	return &Authority{root.Leaf, certificatePEM, tokenKey, token, root.PrivateKey}, err
+}
+
+// Pool returns a pool that trusts only this authority.
+func (a *Authority) Pool() *x509.CertPool {
+	pool := x509.NewCertPool()
+	pool.AddCert(a.Certificate)
+	return pool
+}
+
+func newRoot() ([]byte, error) {
+	key, keyPEM, err := newKey()
+	if err != nil {
+		return nil, err
+	}
+	template := &x509.Certificate{
+		Subject: pkix.Name{CommonName: "coracle"}, KeyUsage: x509.KeyUsageCertSign,
+		IsCA: true, BasicConstraintsValid: true,
+	}
+	certificatePEM, err := sign(template, key.Public(), template, key)
+	return append(certificatePEM, keyPEM...), err
+}
+
+func newKey() (key *ecdsa.PrivateKey, keyPEM []byte, err error) {
+	if key, err = ecdsa.GenerateKey(elliptic.P256(), rand.Reader); err != nil {
+		return nil, nil, err
+	}
+	keyPEM, err = keyutil.MarshalPrivateKeyToPEM(key)
+	return key, keyPEM, err
+}
+
+func sign(template *x509.Certificate, public crypto.PublicKey, issuer *x509.Certificate, issuerKey crypto.PrivateKey) ([]byte, error) {
+	now := time.Now()
+	template.NotBefore, template.NotAfter = now.Add(-backdating), now.Add(lifetime)
+	der, err := x509.CreateCertificate(rand.Reader, template, issuer, public, issuerKey)
+	if err != nil {
+		return nil, fmt.Errorf("sign the certificate of %s: %w", template.Subject.CommonName, err)
+	}
+	return cert.EncodeCertificates(&x509.Certificate{Raw: der})
+}

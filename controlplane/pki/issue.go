@@ -1,0 +1,92 @@
+package pki
+
+import (
+	"crypto"
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/moby/sys/atomicwriter"
+	"k8s.io/apiserver/pkg/authentication/user"
+	"k8s.io/client-go/tools/clientcmd"
+	clientapi "k8s.io/client-go/tools/clientcmd/api"
+)
+
+const nodePrefix = "system:node:"
+
+// ServingTLS returns settings for a server that is known by the given names and
+// addresses. It verifies a client's certificate if one is shown.
+func (a *Authority) ServingTLS(hosts ...string) (*tls.Config, error) {
+	template := leaf("coracle-server", x509.ExtKeyUsageServerAuth)
+	for _, host := range hosts {
+		if address, err := netip.ParseAddr(host); err == nil {
+			template.IPAddresses = append(template.IPAddresses, address.AsSlice())
+		} else {
+			template.DNSNames = append(template.DNSNames, host)
+		}
+	}
+	certificatePEM, keyPEM, err := a.issueWithKey(template)
+	if err != nil {
+		return nil, err
+	}
+	// A joining node learns the authority from this chain, and checks it against its token.
+	pair, err := tls.X509KeyPair(append(certificatePEM, a.CertificatePEM...), keyPEM)
+	return &tls.Config{
+		Certificates: []tls.Certificate{pair}, MinVersion: tls.VersionTLS12,
+		ClientAuth: tls.VerifyClientCertIfGiven, ClientCAs: a.Pool(),
+	}, err
+}
+
+// IssueClient returns a new certificate and key for a user of the API.
+func (a *Authority) IssueClient(name string, groups ...string) (certificatePEM, keyPEM []byte, err error) {
+	return a.issueWithKey(leaf(name, x509.ExtKeyUsageClientAuth, groups...))
+}
+
+// IssueNode certifies that a key belongs to a node.
+func (a *Authority) IssueNode(node string, public crypto.PublicKey) (certificatePEM []byte, err error) {
+	return sign(leaf(nodePrefix+node, x509.ExtKeyUsageClientAuth, user.NodesGroup), public, a.Certificate, a.key)
+}
+
+// NodeName returns the node that a verified certificate was issued to.
+func NodeName(certificate *x509.Certificate) (node string, isNode bool) {
+	node, isNode = strings.CutPrefix(certificate.Subject.CommonName, nodePrefix)
+	return node, isNode && slices.Contains(certificate.Subject.Organization, user.NodesGroup)
+}
+
+// WriteAdminKubeconfig writes a kubeconfig with every right on the API at url.
+func (a *Authority) WriteAdminKubeconfig(path, url string) error {
+	const name = "coracle"
+	certificatePEM, keyPEM, err := a.IssueClient("admin", user.SystemPrivilegedGroup)
+	if err != nil {
+		return err
+	}
+	data, err := clientcmd.Write(clientapi.Config{
+		Clusters:       map[string]*clientapi.Cluster{name: {Server: url, CertificateAuthorityData: a.CertificatePEM}},
+		AuthInfos:      map[string]*clientapi.AuthInfo{name: {ClientCertificateData: certificatePEM, ClientKeyData: keyPEM}},
+		Contexts:       map[string]*clientapi.Context{name: {Cluster: name, AuthInfo: name}},
+		CurrentContext: name,
+	})
+	if err != nil {
+		return err
+	}
+	return atomicwriter.WriteFile(path, data, 0o600)
+}
+
+func leaf(name string, usage x509.ExtKeyUsage, groups ...string) *x509.Certificate {
+	return &x509.Certificate{
+		Subject:  pkix.Name{CommonName: name, Organization: groups},
+		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{usage},
+	}
+}
+
+func (a *Authority) issueWithKey(template *x509.Certificate) (certificatePEM, keyPEM []byte, err error) {
+	key, keyPEM, err := newKey()
+	if err != nil {
+		return nil, nil, err
+	}
+	certificatePEM, err = sign(template, key.Public(), a.Certificate, a.key)
+	return certificatePEM, keyPEM, err
+}
