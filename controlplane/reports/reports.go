@@ -8,13 +8,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// NodeReport is a node's account of itself.
+// NodeReport is a connected node's account of itself. It has no Ready
+// condition until the node knows whether it can run pods.
 type NodeReport struct {
 	metav1.ObjectMeta
 	Status corev1.NodeStatus
 }
 
-// PodReport is a node's account of one pod, whose name and UID it bears.
+// PodReport is a node's account of one pod. Its name is the pod's UID.
 type PodReport struct {
 	metav1.ObjectMeta
 	Status corev1.PodStatus

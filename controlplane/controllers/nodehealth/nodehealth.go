@@ -1,0 +1,108 @@
+// Package nodehealth keeps each Node's status and built-in taints in line with
+// what its agent reports, or with its silence. With every node silent it does
+// nothing, because the fault is then more likely the server's own.
+package nodehealth
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"coracle/controlplane/plan"
+	"coracle/controlplane/reports"
+	"coracle/controlplane/view"
+)
+
+// Controller returns the node health controller.
+func Controller() plan.Controller { return plan.For("node-controller", planNode) }
+
+func planNode(pass plan.Pass, node *corev1.Node) (p plan.Plan) {
+	next := node.DeepCopy()
+	silence := view.Get[*reports.Silence](pass.View, "", node.Name)
+	report := view.Get[*reports.NodeReport](pass.View, "", node.Name)
+	switch {
+	case silence == nil && report != nil:
+		takeReport(&next.Status, report.Status.DeepCopy(), pass.Now)
+	case silence != nil && silence.Lost && anyNodeHeard(pass.View):
+		markUnknown(&next.Status, pass.Now)
+	}
+	if !equality.Semantic.DeepEqual(next.Status, node.Status) {
+		p.Add(plan.Write{Verb: plan.UpdateStatus, Object: next, Done: transition(node, next)})
+		return p
+	}
+	if next.Spec.Taints = taints(node, pass.Now); !equality.Semantic.DeepEqual(next.Spec.Taints, node.Spec.Taints) {
+		p.Do(plan.Update, next)
+	}
+	return p
+}
+
+func anyNodeHeard(r *view.Reader) bool {
+	return slices.ContainsFunc(view.All[*reports.NodeReport](r), func(report *reports.NodeReport) bool {
+		return view.Get[*reports.Silence](r, "", report.Name) == nil
+	})
+}
+
+// takeReport keeps the resources and conditions that others have added.
+func takeReport(status, reported *corev1.NodeStatus, now time.Time) {
+	status.Addresses, status.NodeInfo = reported.Addresses, reported.NodeInfo
+	capacity := corev1.ResourceList{}
+	maps.Copy(capacity, status.Capacity)
+	maps.Copy(capacity, reported.Capacity)
+	status.Capacity, status.Allocatable = capacity, capacity.DeepCopy()
+	maps.Copy(status.Allocatable, reported.Allocatable)
+	for _, condition := range reported.Conditions {
+		setCondition(status, condition, now)
+	}
+}
+
+func markUnknown(status *corev1.NodeStatus, now time.Time) {
+	for _, kind := range []corev1.NodeConditionType{corev1.NodeMemoryPressure, corev1.NodeDiskPressure, corev1.NodePIDPressure, corev1.NodeReady} {
+		if kind == corev1.NodeReady || conditionStatus(status, kind) != "" {
+			setCondition(status, corev1.NodeCondition{
+				Type: kind, Status: corev1.ConditionUnknown, Reason: "NodeStatusUnknown", Message: "The node's agent stopped sending heartbeats.",
+			}, now)
+		}
+	}
+}
+
+func setCondition(status *corev1.NodeStatus, condition corev1.NodeCondition, now time.Time) {
+	condition.LastHeartbeatTime, condition.LastTransitionTime = metav1.NewTime(now), metav1.NewTime(now)
+	for i, old := range status.Conditions {
+		if old.Type != condition.Type {
+			continue
+		}
+		if old.Status == condition.Status {
+			condition.LastHeartbeatTime, condition.LastTransitionTime = old.LastHeartbeatTime, old.LastTransitionTime
+		}
+		status.Conditions[i] = condition
+		return
+	}
+	status.Conditions = append(status.Conditions, condition)
+}
+
+// conditionStatus is empty for a condition that the node lacks.
+func conditionStatus(status *corev1.NodeStatus, kind corev1.NodeConditionType) corev1.ConditionStatus {
+	for _, condition := range status.Conditions {
+		if condition.Type == kind {
+			return condition.Status
+		}
+	}
+	return ""
+}
+
+func transition(old, next *corev1.Node) *plan.Event {
+	was := conditionStatus(&old.Status, corev1.NodeReady) == corev1.ConditionTrue
+	is := conditionStatus(&next.Status, corev1.NodeReady) == corev1.ConditionTrue
+	if was == is {
+		return nil
+	}
+	reason := "NodeNotReady"
+	if is {
+		reason = "NodeReady"
+	}
+	return plan.Normal(old, reason, "Node "+old.Name+" status is now: "+reason)
+}

@@ -1,0 +1,83 @@
+// Package podstatus stores what nodes report of their pods, marks a lost node's
+// pods unready, and removes a deleted pod once its node has let go of it.
+package podstatus
+
+import (
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"coracle/controlplane/controllers/podstate"
+	"coracle/controlplane/plan"
+	"coracle/controlplane/reports"
+	"coracle/controlplane/view"
+)
+
+// Controller returns the pod status controller. It writes under the name that
+// tools expect of a pod status's manager.
+func Controller() plan.Controller { return plan.For("kubelet", planPod) }
+
+func planPod(pass plan.Pass, pod *corev1.Pod) (p plan.Plan) {
+	if pod.Spec.NodeName == "" {
+		return p
+	}
+	report := view.Get[*reports.PodReport](pass.View, "", string(pod.UID))
+	status := pod.Status.DeepCopy()
+	// A finished pod stays finished, even if its node comes back with other news.
+	if report != nil && report.Status.Phase != "" && (!podstate.Finished(pod) || report.Status.Phase == pod.Status.Phase) {
+		status = merge(pod, report.Status.DeepCopy(), pass.Now)
+	}
+	var lost *plan.Event
+	if unreachable(view.Get[*corev1.Node](pass.View, "", pod.Spec.NodeName)) {
+		status = pod.Status.DeepCopy()
+		markUnready(status, pass.Now)
+		lost = plan.Warning(pod, "NodeNotReady", "Node is not ready")
+	}
+	if !equality.Semantic.DeepEqual(status, &pod.Status) {
+		next := pod.DeepCopy()
+		next.Status = *status
+		p.Add(plan.Write{Verb: plan.UpdateStatus, Object: next, Done: lost})
+	}
+	if grace := pod.DeletionGracePeriodSeconds; report != nil && report.Gone && grace != nil && *grace > 0 {
+		p.Add(plan.Write{Verb: plan.Delete, Object: pod, Options: *metav1.NewDeleteOptions(0)})
+	}
+	return p
+}
+
+func unreachable(node *corev1.Node) bool {
+	return node != nil && slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionUnknown
+	})
+}
+
+// merge adds to the reported status what the node does not own.
+func merge(pod *corev1.Pod, reported *corev1.PodStatus, now time.Time) *corev1.PodStatus {
+	reported.QOSClass = pod.Status.QOSClass
+	for _, stored := range pod.Status.Conditions {
+		i := slices.IndexFunc(reported.Conditions, func(c corev1.PodCondition) bool { return c.Type == stored.Type })
+		if i < 0 {
+			reported.Conditions = append(reported.Conditions, stored)
+			continue
+		}
+		// The server's clock dates each change, so that minReadySeconds does not depend on a node's.
+		reported.Conditions[i].LastTransitionTime = stored.LastTransitionTime
+		if reported.Conditions[i].Status != stored.Status {
+			reported.Conditions[i].LastTransitionTime = metav1.NewTime(now)
+		}
+	}
+	return reported
+}
+
+func markUnready(status *corev1.PodStatus, now time.Time) {
+	for i, condition := range status.Conditions {
+		if condition.Type == corev1.PodReady && condition.Status == corev1.ConditionTrue {
+			status.Conditions[i] = corev1.PodCondition{
+				Type: corev1.PodReady, Status: corev1.ConditionFalse, LastTransitionTime: metav1.NewTime(now),
+				Reason: "NodeNotReady", Message: "the pod's node stopped sending heartbeats",
+			}
+		}
+	}
+}

@@ -1,0 +1,120 @@
+// Package loop runs controllers: it reads, plans, writes and retries. Changes
+// only mark subjects as due, so a restart needs no path of its own.
+package loop
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"runtime/debug"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/util/workqueue"
+
+	"coracle/controlplane/plan"
+	"coracle/controlplane/view"
+)
+
+const (
+	workersPerController  = 4
+	firstRetry, lastRetry = 10 * time.Millisecond, 30 * time.Second
+)
+
+// Recorder takes events without blocking.
+type Recorder interface {
+	Record(source corev1.EventSource, about runtime.Object, eventType, reason, message string)
+}
+
+// Loop holds what every controller is run with.
+type Loop struct {
+	View   *view.View
+	Writer plan.Writer
+	// Revision returns the store's latest revision.
+	Revision func() int64
+	Events   Recorder
+	Log      *slog.Logger
+}
+
+// Run runs the controllers until ctx ends.
+func (l Loop) Run(ctx context.Context, controllers []plan.Controller) {
+	var workers sync.WaitGroup
+	for _, controller := range controllers {
+		r := &runner{Loop: l, controller: controller, queue: workqueue.NewTypedRateLimitingQueue(
+			workqueue.NewTypedItemExponentialFailureRateLimiter[view.Key](firstRetry, lastRetry))}
+		r.tracker = l.View.Track(controller.Kinds, r.queue.Add)
+		defer r.tracker.Close()
+		if len(controller.Kinds) == 0 {
+			r.queue.Add(view.Key{})
+		}
+		context.AfterFunc(ctx, r.queue.ShutDown)
+		for range workersPerController {
+			workers.Go(func() { r.work(ctx) })
+		}
+	}
+	workers.Wait()
+}
+
+type runner struct {
+	Loop
+	controller plan.Controller
+	tracker    *view.Tracker
+	queue      workqueue.TypedRateLimitingInterface[view.Key]
+	refusals   sync.Map // view.Key to *plan.Refusal
+}
+
+func (r *runner) work(ctx context.Context) {
+	for {
+		subject, closed := r.queue.Get()
+		if closed || ctx.Err() != nil {
+			return
+		}
+		r.pass(ctx, subject)
+		r.queue.Done(subject)
+	}
+}
+
+func (r *runner) pass(ctx context.Context, subject view.Key) {
+	last, _ := r.refusals.LoadAndDelete(subject)
+	refused, _ := last.(*plan.Refusal)
+	next, err := r.plan(subject, refused)
+	if err != nil {
+		r.Log.Error("controller failed", "controller", r.controller.Name, "subject", subject.String(), "cause", err)
+		r.queue.AddRateLimited(subject)
+		return
+	}
+	if !next.Recheck.IsZero() {
+		r.queue.AddAfter(subject, time.Until(next.Recheck))
+	}
+	refusal, applied := r.apply(ctx, next)
+	if len(next.Writes) > 0 && r.View.WaitFor(ctx, r.Revision()) != nil {
+		return
+	}
+	if refusal != nil {
+		r.refusals.Store(subject, refusal)
+		if refused == nil {
+			r.Log.Warn("write refused", "controller", r.controller.Name, "subject", subject.String(), "cause", refusal.Message)
+		}
+	}
+	// A pass that knew of a refusal is followed by one that can say it is over.
+	if applied && refused == nil {
+		r.queue.Forget(subject)
+	} else {
+		r.queue.AddRateLimited(subject)
+	}
+}
+
+// plan contains a panic, so that one odd object cannot keep the server down.
+func (r *runner) plan(subject view.Key, refused *plan.Refusal) (next plan.Plan, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
+		}
+	}()
+	r.tracker.Read(subject, func(reader *view.Reader) {
+		next = r.controller.Plan(plan.Pass{View: reader, Subject: subject, Now: time.Now(), Refused: refused})
+	})
+	return next, nil
+}
