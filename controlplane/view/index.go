@@ -1,6 +1,8 @@
 package view
 
 import (
+	"slices"
+
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
@@ -15,6 +17,7 @@ type index uint8
 
 const (
 	byKey index = iota
+	byLifecycle
 	byKind
 	byNamespace
 	byOwner
@@ -27,6 +30,13 @@ const (
 var labelIndexed = map[string]bool{"Pod": true, "EndpointSlice": true}
 
 func keyBucket(key Key) bucket { return bucket{byKey, key.Kind, key.Namespace, key.Name} }
+
+func lifecycleBucket(key Key) bucket { return bucket{byLifecycle, key.Kind, key.Namespace, key.Name} }
+
+func sameLifecycle(a, b Object) bool {
+	return a != nil && b != nil && a.GetUID() == b.GetUID() &&
+		a.GetDeletionTimestamp().Equal(b.GetDeletionTimestamp()) && slices.Equal(a.GetFinalizers(), b.GetFinalizers())
+}
 
 func bucketsOf(key Key, object Object) []bucket {
 	buckets := append(make([]bucket, 0, 16), bucket{index: byKind, kind: key.Kind})

@@ -26,6 +26,13 @@ func (r *Reader) Object(key Key) Object {
 	return r.view.objects[key]
 }
 
+// Lifecycle is Object for a caller that only cares whether the object exists,
+// and about its UID, deletionTimestamp and finalizers.
+func (r *Reader) Lifecycle(key Key) Object {
+	r.note(lifecycleBucket(key))
+	return r.view.objects[key]
+}
+
 // Get returns the named object, or nil.
 func Get[T Object](r *Reader, namespace, name string) T {
 	object, _ := r.Object(Key{KindOf[T](), namespace, name}).(T)

@@ -89,7 +89,8 @@ func (v *View) Read(read func(*Reader)) {
 func (v *View) apply(change Change) {
 	key := change.Key
 	var touched []bucket
-	if old, held := v.objects[key]; held {
+	old := v.objects[key]
+	if old != nil {
 		touched = bucketsOf(key, old)
 		for _, b := range touched {
 			if delete(v.buckets[b], key); len(v.buckets[b]) == 0 {
@@ -109,6 +110,9 @@ func (v *View) apply(change Change) {
 		}
 	}
 	touched = append(touched, keyBucket(key))
+	if !sameLifecycle(old, change.Object) {
+		touched = append(touched, lifecycleBucket(key))
+	}
 	for tracker := range v.trackers {
 		tracker.changed(key, touched)
 	}
