@@ -26,6 +26,9 @@ func KindOf[T Object]() string {
 	return AnyKind
 }
 
+// KeyFor returns the key of the named T.
+func KeyFor[T Object](namespace, name string) Key { return Key{KindOf[T](), namespace, name} }
+
 // KeyOf returns the key of an object.
 func KeyOf(object Object) Key {
 	return Key{reflect.TypeOf(object).Elem().Name(), object.GetNamespace(), object.GetName()}

@@ -35,7 +35,7 @@ func (r *Reader) Lifecycle(key Key) Object {
 
 // Get returns the named object, or nil.
 func Get[T Object](r *Reader, namespace, name string) T {
-	object, _ := r.Object(Key{KindOf[T](), namespace, name}).(T)
+	object, _ := r.Object(KeyFor[T](namespace, name)).(T)
 	return object
 }
 

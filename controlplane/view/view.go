@@ -117,3 +117,9 @@ func (v *View) apply(change Change) {
 		tracker.changed(key, touched)
 	}
 }
+
+// Lookup returns the named object as it is now, or nil.
+func Lookup[T Object](v *View, namespace, name string) (object T) {
+	v.Read(func(r *Reader) { object = Get[T](r, namespace, name) })
+	return object
+}

@@ -1,0 +1,156 @@
+package gateway
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"coracle/controlplane/reports"
+	"coracle/controlplane/view"
+	"coracle/proto"
+)
+
+// Silence is counted in steps of a timer, not read off a clock, so that a
+// server that was paused or starved blames no node for the time it missed.
+// With the default of 3 s a step is 125 ms: a beat is due every 500 ms and
+// late after 750 ms, and a node is silent after 1.5 s.
+const (
+	stepsPerBeat  = 4
+	stepsToLate   = 6
+	stepsToSilent = 12
+	stepsToLost   = 24
+)
+
+// pulses keeps a reports.Silence in the view for each Node that misses its beats.
+type pulses struct {
+	view   *view.View
+	step   time.Duration
+	onLost func(node string)
+
+	mu     sync.Mutex
+	nodes  map[string]*pulse
+	silent int // how many of nodes have a Silence
+}
+
+type pulse struct {
+	timer  *time.Timer
+	missed int // the steps of silence that will have passed when timer fires
+	since  *metav1.Time
+}
+
+func newPulses(v *view.View, lostAfter time.Duration, onLost func(string)) *pulses {
+	return &pulses{view: v, step: lostAfter / stepsToLost, onLost: onLost, nodes: map[string]*pulse{}}
+}
+
+// Heartbeat implements proto.GatewayServer.
+func (g *Gateway) Heartbeat(stream proto.Gateway_HeartbeatServer) error {
+	node, err := caller(stream.Context())
+	echo := &proto.Beat{IntervalMs: (stepsPerBeat * g.pulses.step).Milliseconds()}
+	for err == nil {
+		if _, err = stream.Recv(); err == nil {
+			g.pulses.heard(node)
+			err = stream.Send(echo)
+		}
+	}
+	return err
+}
+
+// run times every Node from when it is first seen.
+func (p *pulses) run(ctx context.Context) {
+	due := view.NewDue()
+	defer p.view.Track([]string{view.KindOf[*corev1.Node]()}, due.Add).Close()
+	for {
+		select {
+		case <-due.Ready:
+			for _, key := range due.Take() {
+				p.follow(key.Name, view.Lookup[*corev1.Node](p.view, "", key.Name) != nil)
+			}
+		case <-ctx.Done():
+			p.mu.Lock()
+			defer p.mu.Unlock()
+			for node := range p.nodes {
+				p.nodes[node].timer.Stop()
+				delete(p.nodes, node)
+			}
+			return
+		}
+	}
+}
+
+func (p *pulses) follow(node string, exists bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if followed := p.nodes[node] != nil; exists && !followed {
+		p.restart(node)
+	} else if followed && !exists {
+		p.endSilence(node)
+		p.nodes[node].timer.Stop()
+		delete(p.nodes, node)
+	}
+}
+
+func (p *pulses) heard(node string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.nodes[node] == nil {
+		return
+	}
+	// When all were silent the server was cut off, and the others need time to be heard too.
+	if p.silent == len(p.nodes) {
+		for other := range p.nodes {
+			p.restart(other)
+			p.putSilence(other, false)
+		}
+	}
+	p.endSilence(node)
+	p.restart(node)
+}
+
+// restart replaces the node's pulse, which voids a timer that has already fired.
+func (p *pulses) restart(node string) {
+	fresh := &pulse{missed: stepsToLate}
+	if old := p.nodes[node]; old != nil {
+		old.timer.Stop()
+		fresh.since = old.since
+	}
+	fresh.timer = time.AfterFunc(stepsToLate*p.step, func() { p.missedStep(node, fresh) })
+	p.nodes[node] = fresh
+}
+
+func (p *pulses) missedStep(node string, timed *pulse) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.nodes[node] != timed {
+		return
+	}
+	switch timed.missed {
+	case stepsToSilent:
+		p.putSilence(node, false)
+	case stepsToLost:
+		p.putSilence(node, true)
+		p.onLost(node)
+		return
+	}
+	timed.missed++
+	timed.timer.Reset(p.step)
+}
+
+func (p *pulses) putSilence(node string, lost bool) {
+	timed := p.nodes[node]
+	if timed.since == nil {
+		timed.since = new(metav1.Now())
+		p.silent++
+	}
+	p.view.Put(&reports.Silence{ObjectMeta: metav1.ObjectMeta{Name: node, CreationTimestamp: *timed.since}, Lost: lost})
+}
+
+func (p *pulses) endSilence(node string) {
+	if timed := p.nodes[node]; timed.since != nil {
+		timed.since = nil
+		p.silent--
+		p.view.Remove(view.KeyFor[*reports.Silence]("", node))
+	}
+}

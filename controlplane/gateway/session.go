@@ -1,0 +1,159 @@
+package gateway
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"coracle/proto"
+)
+
+const chunkBytes = 64 << 10
+
+// Streams is the client's end of a session. Any of them may be nil.
+type Streams struct {
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+	Resize         <-chan *proto.Size
+}
+
+// session is a request that waits for its agent to call back.
+type session struct {
+	node     string
+	answered chan proto.Gateway_SessionServer
+	done     <-chan struct{}
+}
+
+// RunSession has a node carry out the request, and copies the streams until it
+// ends. It has stopped writing when it returns; closing Stdin is the caller's job.
+func (g *Gateway) RunSession(ctx context.Context, node string, request *proto.SessionRequest, streams Streams) (exitCode int32, err error) {
+	c := g.connection(node)
+	if c == nil {
+		return 0, errNotConnected(node)
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	go func() {
+		select {
+		case <-c.ended:
+			cancel()
+		case <-ctx.Done():
+		}
+	}()
+	request.Id = rand.Text()
+	waiting := &session{node, make(chan proto.Gateway_SessionServer), ctx.Done()}
+	g.mu.Lock()
+	g.sessions[request.GetId()] = waiting
+	g.mu.Unlock()
+	defer g.takeSession(request.GetId())
+	for requests := c.requests; ; {
+		select {
+		case requests <- request:
+			requests = nil
+		case stream := <-waiting.answered:
+			go sendInput(stream, streams)
+			return copyOutput(stream, streams, node)
+		case <-ctx.Done():
+			return 0, errNotConnected(node)
+		}
+	}
+}
+
+func errNotConnected(node string) error {
+	return fmt.Errorf("node %q is not connected to the server; check that it and its agent are running", node)
+}
+
+// Session implements proto.GatewayServer. It lends its stream to RunSession.
+func (g *Gateway) Session(stream proto.Gateway_SessionServer) error {
+	node, err := caller(stream.Context())
+	if err != nil {
+		return err
+	}
+	first, err := stream.Recv()
+	if err != nil {
+		return err
+	}
+	waiting := g.takeSession(first.GetSessionId())
+	if waiting == nil || waiting.node != node {
+		return status.Error(codes.NotFound, "the session's client has gone")
+	}
+	select {
+	case waiting.answered <- stream:
+		<-waiting.done
+	case <-waiting.done:
+	}
+	return nil
+}
+
+func (g *Gateway) takeSession(id string) *session {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	defer delete(g.sessions, id)
+	return g.sessions[id]
+}
+
+func sendInput(stream proto.Gateway_SessionServer, streams Streams) {
+	var sending sync.Mutex
+	send := func(input *proto.Input) error {
+		sending.Lock()
+		defer sending.Unlock()
+		return stream.Send(input)
+	}
+	// A failed send ends the stream, and copyOutput reports that.
+	if streams.Stdin != nil {
+		go func() {
+			_ = sendChunks(streams.Stdin, func(data []byte) error { return send(&proto.Input{Frame: &proto.Input_Stdin{Stdin: data}}) })
+			_ = send(&proto.Input{Frame: &proto.Input_CloseStdin{CloseStdin: true}})
+		}()
+	}
+	if streams.Resize != nil {
+		for size := range streams.Resize {
+			_ = send(&proto.Input{Frame: &proto.Input_Resize{Resize: size}})
+		}
+	}
+}
+
+func copyOutput(stream proto.Gateway_SessionServer, streams Streams, node string) (exitCode int32, err error) {
+	for err == nil {
+		var output *proto.Output
+		if output, err = stream.Recv(); err != nil {
+			return 0, fmt.Errorf("the connection to node %q broke: %w", node, err)
+		}
+		switch frame := output.GetFrame().(type) {
+		case *proto.Output_Stdout:
+			err = writeTo(streams.Stdout, frame.Stdout)
+		case *proto.Output_Stderr:
+			err = writeTo(streams.Stderr, frame.Stderr)
+		case *proto.Output_Result:
+			if frame.Result.GetError() != "" {
+				return 0, errors.New(frame.Result.GetError())
+			}
+			return frame.Result.GetExitCode(), nil
+		}
+	}
+	return 0, err
+}
+
+func writeTo(w io.Writer, data []byte) (err error) {
+	if w != nil {
+		_, err = w.Write(data)
+	}
+	return err
+}
+
+// sendChunks passes on what each read gives, until the end. gRPC has encoded
+// a message when Send returns, so one buffer serves for all.
+func sendChunks(from io.Reader, send func([]byte) error) error {
+	_, err := io.CopyBuffer(sender(send), struct{ io.Reader }{from}, make([]byte, chunkBytes))
+	return err
+}
+
+type sender func([]byte) error
+
+func (send sender) Write(data []byte) (int, error) { return len(data), send(data) }

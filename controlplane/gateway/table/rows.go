@@ -1,0 +1,118 @@
+package table
+
+import (
+	"maps"
+	"slices"
+
+	protobuf "google.golang.org/protobuf/proto"
+	corev1 "k8s.io/api/core/v1"
+
+	"coracle/controlplane/archives"
+	"coracle/controlplane/controllers/podstate"
+	"coracle/controlplane/view"
+	"coracle/internal/localvolume"
+	"coracle/internal/podrefs"
+	"coracle/proto"
+)
+
+// rows maps a key to an object of the view, which is encoded only if it must
+// be sent, or to a ready *proto.Entry.
+type rows map[string]any
+
+func encode(row any) (entry *proto.Entry, err error) {
+	var data []byte
+	switch row := row.(type) {
+	case *corev1.Pod:
+		data, err = row.Marshal()
+		return &proto.Entry{Value: &proto.Entry_Pod{Pod: data}}, err
+	case *corev1.ConfigMap:
+		data, err = row.Marshal()
+		return &proto.Entry{Value: &proto.Entry_ConfigMap{ConfigMap: data}}, err
+	case *corev1.Secret:
+		data, err = row.Marshal()
+		return &proto.Entry{Value: &proto.Entry_Secret{Secret: data}}, err
+	case *corev1.PersistentVolume:
+		data, err = row.Marshal()
+		return &proto.Entry{Value: &proto.Entry_Volume{Volume: data}}, err
+	}
+	return row.(*proto.Entry), nil
+}
+
+func unchanged(sent, current any) bool {
+	switch current := current.(type) {
+	case *proto.Entry:
+		return protobuf.Equal(sent.(*proto.Entry), current)
+	case *corev1.Pod:
+		return sent == current || onlyEchoes(sent.(*corev1.Pod), current)
+	}
+	return sent == current
+}
+
+// onlyEchoes reports whether the newer pod tells its node nothing but the node's own reports.
+func onlyEchoes(old, pod *corev1.Pod) bool {
+	return old.Generation == pod.Generation && old.DeletionTimestamp.Equal(pod.DeletionTimestamp) &&
+		maps.Equal(old.Labels, pod.Labels) && maps.Equal(old.Annotations, pod.Annotations) &&
+		podstate.Finished(old) == podstate.Finished(pod) && len(pod.Spec.ReadinessGates) == 0
+}
+
+func podRows(r *view.Reader, _ view.Key, node string) rows {
+	result := rows{}
+	add := func(key view.Key) {
+		if object := r.Object(key); object != nil {
+			result[key.String()] = object
+		}
+	}
+	for _, pod := range r.PodsOn(node) {
+		result["Pod "+string(pod.UID)] = pod
+		refs := podrefs.Of(pod)
+		for _, name := range refs.ConfigMaps {
+			add(view.KeyFor[*corev1.ConfigMap](pod.Namespace, name))
+		}
+		for _, name := range refs.Secrets {
+			add(view.KeyFor[*corev1.Secret](pod.Namespace, name))
+		}
+		for _, name := range refs.Claims {
+			if claim := view.Get[*corev1.PersistentVolumeClaim](r, pod.Namespace, name); claim != nil && claim.Status.Phase == corev1.ClaimBound {
+				add(view.KeyFor[*corev1.PersistentVolume]("", claim.Spec.VolumeName))
+			}
+		}
+	}
+	return result
+}
+
+func peerRows(r *view.Reader, subject view.Key, _ string) rows {
+	node := view.Get[*corev1.Node](r, "", subject.Name)
+	if node == nil || node.Spec.PodCIDR == "" {
+		return nil
+	}
+	for _, address := range node.Status.Addresses {
+		if address.Type == corev1.NodeInternalIP {
+			peer := &proto.Peer{Name: node.Name, Address: address.Address, PodRange: node.Spec.PodCIDR, Ready: podstate.NodeReady(node)}
+			return rows{subject.String(): &proto.Entry{Value: &proto.Entry_Peer{Peer: peer}}}
+		}
+	}
+	return nil
+}
+
+func archiveRows(r *view.Reader, subject view.Key, _ string) rows {
+	archive := view.Get[*archives.Archive](r, "", subject.Name)
+	if archive == nil {
+		return nil
+	}
+	return rows{subject.String(): &proto.Entry{Value: &proto.Entry_Archive{Archive: &proto.Archive{Number: archive.Number, Digest: archive.Digest}}}}
+}
+
+func discardedRows(r *view.Reader, subject view.Key, node string) rows {
+	volume := view.Get[*corev1.PersistentVolume](r, "", subject.Name)
+	if volume == nil || !Discarded(volume, node) {
+		return nil
+	}
+	return rows{"discarded " + subject.String(): &proto.Entry{Value: &proto.Entry_DiscardedVolume{DiscardedVolume: volume.Name}}}
+}
+
+// Discarded reports whether a volume waits only for the node to remove its folder.
+func Discarded(volume *corev1.PersistentVolume, node string) bool {
+	return volume.DeletionTimestamp != nil && volume.Annotations[localvolume.NodeAnnotation] == node &&
+		volume.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimDelete &&
+		slices.Equal(volume.Finalizers, []string{localvolume.Finalizer})
+}

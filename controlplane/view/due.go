@@ -1,0 +1,39 @@
+package view
+
+import (
+	"maps"
+	"slices"
+	"sync"
+)
+
+// Due collects a Tracker's wake-ups for a consumer that takes them in batches.
+type Due struct {
+	// Ready receives a value when there may be something to Take.
+	Ready chan struct{}
+
+	mu   sync.Mutex
+	keys map[Key]struct{}
+}
+
+// NewDue returns an empty set.
+func NewDue() *Due { return &Due{Ready: make(chan struct{}, 1), keys: map[Key]struct{}{}} }
+
+// Add never blocks.
+func (d *Due) Add(key Key) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.keys[key] = struct{}{}
+	select {
+	case d.Ready <- struct{}{}:
+	default:
+	}
+}
+
+// Take empties the set and returns what it held, sorted.
+func (d *Due) Take() []Key {
+	d.mu.Lock()
+	keys := d.keys
+	d.keys = map[Key]struct{}{}
+	d.mu.Unlock()
+	return slices.SortedFunc(maps.Keys(keys), compareKeys)
+}
