@@ -1,0 +1,82 @@
+package kinds
+
+import (
+	"reflect"
+
+	apivalidation "k8s.io/apimachinery/pkg/api/validation"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+)
+
+type validator[T any] func(object, old T) field.ErrorList
+
+// A subresource is a way to change one part of an object that exists.
+type subresource[T apiObject] struct {
+	prepare  func(object, old T)
+	validate validator[T]
+}
+
+// typed returns the arguments of a rule as T. Old is nil on creation.
+func typed[T apiObject](object, old runtime.Object) (T, T) {
+	previous, _ := old.(T)
+	return object.(T), previous
+}
+
+func (d declaration[T]) rules() Rules {
+	return Rules{
+		Prepare: func(object, old runtime.Object) { d.prepareWrite(typed[T](object, old)) },
+		Validate: func(object, old runtime.Object) field.ErrorList {
+			return nil
+		},
+		Warnings: func(object, old runtime.Object) []string { return nil },
+	}
+}
+
+func (d declaration[T]) prepareWrite(object, old T) {
+	var absent T
+	creating := old == absent
+	switch status := part(object, "Status"); {
+	case !status.IsValid():
+	case !creating:
+		status.Set(part(old, "Status"))
+	case !d.ownStatus:
+		status.SetZero()
+	}
+	if d.prepare != nil {
+		d.prepare(object, old)
+	}
+	switch {
+	case d.generation == nil:
+	case creating:
+		object.SetGeneration(1)
+	case d.generation(object, old):
+		object.SetGeneration(old.GetGeneration() + 1)
+	}
+}
+
+func (d declaration[T]) subresourceRules() map[string]Rules {
+	rules := map[string]Rules{}
+	if _, has := reflect.TypeFor[T]().Elem().FieldByName("Status"); has {
+		rules["status"] = subresource[T]{prepare: keepSpec[T], validate: d.status}.rules()
+	}
+	for name, way := range d.subresources {
+		rules[name] = way.rules()
+	}
+	return rules
+}
+
+func keepSpec[T any](object, old T) { part(object, "Spec").Set(part(old, "Spec")) }
+
+func (s subresource[T]) rules() Rules {
+	return Rules{
+		Prepare: func(object, old runtime.Object) { s.prepare(object.(T), old.(T)) },
+		Validate: func(object, old runtime.Object) field.ErrorList {
+			errs := apivalidation.ValidateObjectMetaAccessorUpdate(object.(T), old.(T), field.NewPath("metadata"))
+			if s.validate != nil {
+				errs = append(errs, s.validate(object.(T), old.(T))...)
+			}
+			return errs
+		},
+		Warnings: func(_, _ runtime.Object) []string { return nil },
+	}
+}
