@@ -9,5 +9,5 @@ const GatewayPort = 6444
 // server whatever address they reach it by.
 const ServerName = "gateway.coracle"
 
-// MaxMessageBytes bounds one message. A full update is a single message.
-const MaxMessageBytes = 1 << 30
+// NodeUserPrefix, followed by a node's name, is the common name of its certificate.
+const NodeUserPrefix = "system:node:"

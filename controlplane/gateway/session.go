@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"sync"
 
 	"google.golang.org/grpc/codes"
@@ -20,7 +21,7 @@ const chunkBytes = 64 << 10
 type Streams struct {
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
-	Resize         <-chan *proto.Size
+	Resize         iter.Seq[*proto.Size]
 }
 
 // session is a request that waits for its agent to call back.

@@ -13,9 +13,9 @@ import (
 	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/client-go/tools/clientcmd"
 	clientapi "k8s.io/client-go/tools/clientcmd/api"
-)
 
-const nodePrefix = "system:node:"
+	"coracle/proto"
+)
 
 // ServingTLS returns settings for a server that is known by the given names and
 // addresses. It verifies a client's certificate if one is shown.
@@ -47,12 +47,12 @@ func (a *Authority) IssueClient(name string, groups ...string) (certificatePEM, 
 
 // IssueNode certifies that a key belongs to a node.
 func (a *Authority) IssueNode(node string, public crypto.PublicKey) (certificatePEM []byte, err error) {
-	return sign(leaf(nodePrefix+node, x509.ExtKeyUsageClientAuth, user.NodesGroup), public, a.Certificate, a.key)
+	return sign(leaf(proto.NodeUserPrefix+node, x509.ExtKeyUsageClientAuth, user.NodesGroup), public, a.Certificate, a.key)
 }
 
 // NodeName returns the node that a verified certificate was issued to.
 func NodeName(certificate *x509.Certificate) (node string, isNode bool) {
-	node, isNode = strings.CutPrefix(certificate.Subject.CommonName, nodePrefix)
+	node, isNode = strings.CutPrefix(certificate.Subject.CommonName, proto.NodeUserPrefix)
 	return node, isNode && slices.Contains(certificate.Subject.Organization, user.NodesGroup)
 }
 

@@ -1,0 +1,163 @@
+// Package link is the agent's side of the gateway: it joins the cluster, keeps
+// a connection, holds the node's table and sends the node's reports. Losing the
+// server changes nothing on the node; the table just stands still.
+package link
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math"
+	"net"
+	"net/netip"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/credentials"
+
+	"coracle/proto"
+)
+
+const (
+	connectTimeout        = 2 * time.Second
+	firstRetry, lastRetry = 10 * time.Millisecond, 500 * time.Millisecond
+)
+
+var errDisconnected = errors.New("the agent is not connected to the server")
+
+// Config says who the node is and where its server is.
+type Config struct {
+	Node string
+	// Server is a host and port.
+	Server             string
+	TokenFile, DataDir string
+}
+
+// Link implements assignment.Cluster. It may be told things before it runs.
+type Link struct {
+	*outbox
+	*Table
+	config Config
+	log    *slog.Logger
+	client atomic.Pointer[proto.GatewayClient] // nil while disconnected
+}
+
+// SessionHandler serves a session, result included.
+type SessionHandler func(context.Context, *proto.SessionRequest, proto.Gateway_SessionClient) error
+
+// New returns a link that has not dialled yet.
+func New(config Config, log *slog.Logger) *Link {
+	return &Link{outbox: newOutbox(), Table: newTable(), config: config, log: log}
+}
+
+// Address returns the node's address: the source of its route to the server.
+func (l *Link) Address(ctx context.Context) (address netip.Addr, err error) {
+	err = l.retry(ctx, "find a route to the server", func() error {
+		conn, err := new(net.Dialer).DialContext(ctx, "udp4", l.config.Server) // sends nothing
+		if err != nil {
+			return err
+		}
+		address = conn.LocalAddr().(*net.UDPAddr).AddrPort().Addr().Unmap()
+		return conn.Close()
+	})
+	return address, err
+}
+
+// Run keeps the node connected until ctx ends, or the server refuses it for good.
+// ReportNode must have been called.
+func (l *Link) Run(ctx context.Context, sessions SessionHandler) error {
+	identity, err := l.identity(ctx)
+	if err != nil {
+		return err
+	}
+	return l.retry(ctx, "stay connected", func() error { return l.connect(ctx, identity, sessions) })
+}
+
+// retry calls try until it succeeds or is refused. It logs each new cause once.
+func (l *Link) retry(ctx context.Context, goal string, try func() error) error {
+	var lastCause string
+	for wait := firstRetry; ; wait = min(wait*3/2, lastRetry) {
+		began := time.Now()
+		err := try()
+		if err == nil {
+			return nil
+		}
+		if _, refused := errors.AsType[refusal](err); refused || ctx.Err() != nil {
+			return fmt.Errorf("node %q cannot %s: %w", l.config.Node, goal, errors.Join(ctx.Err(), err))
+		}
+		if time.Since(began) > 2*connectTimeout {
+			wait, lastCause = firstRetry, ""
+		}
+		if err.Error() != lastCause {
+			lastCause = err.Error()
+			l.log.Warn("cannot "+goal+"; trying again", "server", l.config.Server, "cause", err)
+		}
+		select {
+		case <-time.After(wait):
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (l *Link) dial(settings *tls.Config) (*grpc.ClientConn, error) {
+	return grpc.NewClient("passthrough:///"+l.config.Server,
+		grpc.WithTransportCredentials(credentials.NewTLS(settings)), grpc.WithNoProxy(),
+		grpc.WithConnectParams(grpc.ConnectParams{Backoff: backoff.DefaultConfig, MinConnectTimeout: connectTimeout}),
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32))) // the full table is one message
+}
+
+// connect runs one pair of connections until either fails.
+func (l *Link) connect(ctx context.Context, identity *tls.Config, sessions SessionHandler) error {
+	bulk, err := l.dial(identity)
+	if err != nil {
+		return err
+	}
+	defer bulk.Close()
+	beats, err := l.dial(identity)
+	if err != nil {
+		return err
+	}
+	defer beats.Close()
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return heartbeat(ctx, proto.NewGatewayClient(beats)) })
+	group.Go(func() error {
+		client := proto.NewGatewayClient(bulk)
+		stream, err := client.Sync(ctx)
+		if err != nil {
+			return err
+		}
+		l.client.Store(&client)
+		defer l.client.Store(nil)
+		group.Go(func() error { return l.sendReports(ctx, stream) })
+		return l.receiveUpdates(stream, func(request *proto.SessionRequest) {
+			group.Go(func() error {
+				l.serveSession(ctx, client, request, sessions)
+				return nil
+			})
+		})
+	})
+	return group.Wait()
+}
+
+func (l *Link) receiveUpdates(stream proto.Gateway_SyncClient, serve func(*proto.SessionRequest)) error {
+	for {
+		update, err := stream.Recv()
+		if err != nil {
+			return err
+		}
+		if update.GetSequence() == 1 {
+			l.log.Info("connected", "server", l.config.Server)
+		}
+		if err := l.apply(update); err != nil {
+			return err
+		}
+		for _, request := range update.GetSessions() {
+			serve(request)
+		}
+	}
+}

@@ -1,0 +1,196 @@
+package link
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"coracle/agent/assignment"
+	"coracle/proto"
+)
+
+// Table is the node's copy of what the server sends it. Each part has a channel
+// that receives a value when the part has changed, and after every full update,
+// so that a slow consumer of one part never holds up another.
+type Table struct {
+	PodsChanged, RoutesChanged, ArchivesChanged, DiscardedChanged signal
+
+	mu       sync.RWMutex
+	settings *proto.Settings
+	objects  map[string]any // pods and what they refer to, by key
+	pods     map[types.UID]struct{}
+	shared   map[string]*proto.Entry              // all else, by key
+	services map[string]map[string]*proto.Service // by namespace, then key
+	routes   Routes
+}
+
+// Routes holds the Service and peer rows that changed, by key. Nil is a removal.
+type Routes struct {
+	// Full says that these are all the rows.
+	Full     bool
+	Services map[string]*proto.Service
+	Peers    map[string]*proto.Peer
+}
+
+func newRoutes(full bool) Routes {
+	return Routes{full, map[string]*proto.Service{}, map[string]*proto.Peer{}}
+}
+
+func newTable() *Table {
+	return &Table{PodsChanged: newSignal(), RoutesChanged: newSignal(), ArchivesChanged: newSignal(), DiscardedChanged: newSignal()}
+}
+
+func (t *Table) apply(update *proto.Update) error {
+	decoded := make([]any, len(update.GetEntries()))
+	for i, entry := range update.GetEntries() {
+		var err error
+		if decoded[i], err = decode(entry); err != nil {
+			return fmt.Errorf("read %s from the server: %w", entry.GetKey(), err)
+		}
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if update.GetSequence() == 1 {
+		t.settings, t.routes = update.GetSettings(), newRoutes(true)
+		t.objects, t.pods = map[string]any{}, map[types.UID]struct{}{}
+		t.shared, t.services = map[string]*proto.Entry{}, map[string]map[string]*proto.Service{}
+		for _, changed := range []signal{t.PodsChanged, t.RoutesChanged, t.ArchivesChanged, t.DiscardedChanged} {
+			changed.raise()
+		}
+	}
+	for i, entry := range update.GetEntries() {
+		if decoded[i] != nil || t.objects[entry.GetKey()] != nil {
+			t.setObject(entry.GetKey(), decoded[i])
+		} else {
+			t.setShared(entry)
+		}
+	}
+	return nil
+}
+
+// decode returns nil for an entry that holds no API object.
+func decode(entry *proto.Entry) (any, error) {
+	into := func(object interface{ Unmarshal([]byte) error }, data []byte) (any, error) {
+		return object, object.Unmarshal(data)
+	}
+	switch value := entry.GetValue().(type) {
+	case *proto.Entry_Pod:
+		return into(&corev1.Pod{}, value.Pod)
+	case *proto.Entry_ConfigMap:
+		return into(&corev1.ConfigMap{}, value.ConfigMap)
+	case *proto.Entry_Secret:
+		return into(&corev1.Secret{}, value.Secret)
+	case *proto.Entry_Volume:
+		return into(&corev1.PersistentVolume{}, value.Volume)
+	}
+	return nil, nil
+}
+
+func (t *Table) setObject(key string, object any) {
+	if old, isPod := t.objects[key].(*corev1.Pod); isPod {
+		delete(t.pods, old.UID)
+	}
+	if pod, isPod := object.(*corev1.Pod); isPod {
+		t.pods[pod.UID] = struct{}{}
+	}
+	if t.objects[key] = object; object == nil {
+		delete(t.objects, key)
+	}
+	t.PodsChanged.raise()
+}
+
+func (t *Table) setShared(entry *proto.Entry) {
+	key, known := entry.GetKey(), entry
+	if entry.GetValue() == nil {
+		known = t.shared[key]
+		delete(t.shared, key)
+	} else {
+		t.shared[key] = entry
+	}
+	switch value := known.GetValue().(type) {
+	case *proto.Entry_Service:
+		t.indexService(value.Service.GetNamespace(), key, entry.GetService())
+		t.routes.Services[key] = entry.GetService()
+		t.RoutesChanged.raise()
+	case *proto.Entry_Peer:
+		t.routes.Peers[key] = entry.GetPeer()
+		t.RoutesChanged.raise()
+	case *proto.Entry_Archive:
+		t.ArchivesChanged.raise()
+	case *proto.Entry_DiscardedVolume:
+		t.DiscardedChanged.raise()
+	}
+}
+
+func (t *Table) indexService(namespace, key string, service *proto.Service) {
+	if t.services[namespace] == nil {
+		t.services[namespace] = map[string]*proto.Service{}
+	}
+	if t.services[namespace][key] = service; service == nil {
+		if delete(t.services[namespace], key); len(t.services[namespace]) == 0 {
+			delete(t.services, namespace)
+		}
+	}
+}
+
+// Settings is nil until the first update.
+func (t *Table) Settings() *proto.Settings {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	return t.settings
+}
+
+// TakeRoutes returns what changed since it was last called.
+func (t *Table) TakeRoutes() Routes {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	routes := t.routes
+	t.routes = newRoutes(false)
+	return routes
+}
+
+// Services implements assignment.Cluster.
+func (t *Table) Services(namespace string) []*proto.Service {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	return slices.SortedFunc(maps.Values(t.services[namespace]), func(a, b *proto.Service) int { return cmp.Compare(a.GetName(), b.GetName()) })
+}
+
+// Archives returns the image archives, oldest first.
+func (t *Table) Archives() []*proto.Archive {
+	return slices.SortedFunc(slices.Values(column(t, (*proto.Entry).GetArchive)), func(a, b *proto.Archive) int { return cmp.Compare(a.GetNumber(), b.GetNumber()) })
+}
+
+// DiscardedVolumes returns the volumes whose folders are to be removed.
+func (t *Table) DiscardedVolumes() []string { return column(t, (*proto.Entry).GetDiscardedVolume) }
+
+func column[T comparable](t *Table, get func(*proto.Entry) T) (values []T) {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	var absent T
+	for _, entry := range t.shared {
+		if value := get(entry); value != absent {
+			values = append(values, value)
+		}
+	}
+	return values
+}
+
+func (t *Table) holdsPod(uid types.UID) bool {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	_, held := t.pods[uid]
+	return held
+}
+
+// Assignments returns each pod with what it refers to.
+func (t *Table) Assignments() map[types.UID]assignment.Assignment {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	return assignmentsOf(t.objects)
+}
