@@ -531,8 +531,10 @@ type Service struct {
 	SourceRanges []string `protobuf:"bytes,11,rep,name=source_ranges,json=sourceRanges,proto3" json:"source_ranges,omitempty"`
 	// Where a node tells a load balancer whether it has endpoints. Zero is nowhere.
 	HealthCheckNodePort int32 `protobuf:"varint,12,opt,name=health_check_node_port,json=healthCheckNodePort,proto3" json:"health_check_node_port,omitempty"`
-	unknownFields       protoimpl.UnknownFields
-	sizeCache           protoimpl.SizeCache
+	// With target_port, lets a node wait for a new pod to listen before it calls it ready.
+	Selector      map[string]string `protobuf:"bytes,13,rep,name=selector,proto3" json:"selector,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Service) Reset() {
@@ -649,6 +651,13 @@ func (x *Service) GetHealthCheckNodePort() int32 {
 	return 0
 }
 
+func (x *Service) GetSelector() map[string]string {
+	if x != nil {
+		return x.Selector
+	}
+	return nil
+}
+
 type ServicePort struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -656,7 +665,9 @@ type ServicePort struct {
 	Protocol string `protobuf:"bytes,2,opt,name=protocol,proto3" json:"protocol,omitempty"`
 	Port     int32  `protobuf:"varint,3,opt,name=port,proto3" json:"port,omitempty"`
 	// Zero when there is none.
-	NodePort      int32 `protobuf:"varint,4,opt,name=node_port,json=nodePort,proto3" json:"node_port,omitempty"`
+	NodePort int32 `protobuf:"varint,4,opt,name=node_port,json=nodePort,proto3" json:"node_port,omitempty"`
+	// Zero when the target is a name.
+	TargetPort    int32 `protobuf:"varint,5,opt,name=target_port,json=targetPort,proto3" json:"target_port,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -715,6 +726,13 @@ func (x *ServicePort) GetPort() int32 {
 func (x *ServicePort) GetNodePort() int32 {
 	if x != nil {
 		return x.NodePort
+	}
+	return 0
+}
+
+func (x *ServicePort) GetTargetPort() int32 {
+	if x != nil {
+		return x.TargetPort
 	}
 	return 0
 }
@@ -2224,7 +2242,7 @@ const file_gateway_proto_rawDesc = "" +
 	"\x04peer\x18\a \x01(\v2\x10.coracle.v1.PeerH\x00R\x04peer\x12/\n" +
 	"\aarchive\x18\b \x01(\v2\x13.coracle.v1.ArchiveH\x00R\aarchive\x12+\n" +
 	"\x10discarded_volume\x18\t \x01(\tH\x00R\x0fdiscardedVolumeB\a\n" +
-	"\x05value\"\xd8\x03\n" +
+	"\x05value\"\xd4\x04\n" +
 	"\aService\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1d\n" +
@@ -2239,12 +2257,18 @@ const file_gateway_proto_rawDesc = "" +
 	"\x10affinity_seconds\x18\n" +
 	" \x01(\x05R\x0faffinitySeconds\x12#\n" +
 	"\rsource_ranges\x18\v \x03(\tR\fsourceRanges\x123\n" +
-	"\x16health_check_node_port\x18\f \x01(\x05R\x13healthCheckNodePort\"n\n" +
+	"\x16health_check_node_port\x18\f \x01(\x05R\x13healthCheckNodePort\x12=\n" +
+	"\bselector\x18\r \x03(\v2!.coracle.v1.Service.SelectorEntryR\bselector\x1a;\n" +
+	"\rSelectorEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x8f\x01\n" +
 	"\vServicePort\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
 	"\bprotocol\x18\x02 \x01(\tR\bprotocol\x12\x12\n" +
 	"\x04port\x18\x03 \x01(\x05R\x04port\x12\x1b\n" +
-	"\tnode_port\x18\x04 \x01(\x05R\bnodePort\"\xdd\x01\n" +
+	"\tnode_port\x18\x04 \x01(\x05R\bnodePort\x12\x1f\n" +
+	"\vtarget_port\x18\x05 \x01(\x05R\n" +
+	"targetPort\"\xdd\x01\n" +
 	"\bEndpoint\x12\x0e\n" +
 	"\x02ip\x18\x01 \x01(\tR\x02ip\x12\x1a\n" +
 	"\bhostname\x18\x02 \x01(\tR\bhostname\x12\x12\n" +
@@ -2369,7 +2393,7 @@ func file_gateway_proto_rawDescGZIP() []byte {
 	return file_gateway_proto_rawDescData
 }
 
-var file_gateway_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
+var file_gateway_proto_msgTypes = make([]protoimpl.MessageInfo, 31)
 var file_gateway_proto_goTypes = []any{
 	(*JoinRequest)(nil),         // 0: coracle.v1.JoinRequest
 	(*JoinResponse)(nil),        // 1: coracle.v1.JoinResponse
@@ -2400,7 +2424,8 @@ var file_gateway_proto_goTypes = []any{
 	(*Size)(nil),                // 26: coracle.v1.Size
 	(*Output)(nil),              // 27: coracle.v1.Output
 	(*Result)(nil),              // 28: coracle.v1.Result
-	nil,                         // 29: coracle.v1.Endpoint.PortsEntry
+	nil,                         // 29: coracle.v1.Service.SelectorEntry
+	nil,                         // 30: coracle.v1.Endpoint.PortsEntry
 }
 var file_gateway_proto_depIdxs = []int32{
 	4,  // 0: coracle.v1.Update.settings:type_name -> coracle.v1.Settings
@@ -2411,40 +2436,41 @@ var file_gateway_proto_depIdxs = []int32{
 	10, // 5: coracle.v1.Entry.archive:type_name -> coracle.v1.Archive
 	7,  // 6: coracle.v1.Service.ports:type_name -> coracle.v1.ServicePort
 	8,  // 7: coracle.v1.Service.endpoints:type_name -> coracle.v1.Endpoint
-	29, // 8: coracle.v1.Endpoint.ports:type_name -> coracle.v1.Endpoint.PortsEntry
-	15, // 9: coracle.v1.Report.pods:type_name -> coracle.v1.PodReport
-	16, // 10: coracle.v1.Report.events:type_name -> coracle.v1.Event
-	17, // 11: coracle.v1.Report.imports:type_name -> coracle.v1.ImportResult
-	18, // 12: coracle.v1.Report.usage:type_name -> coracle.v1.Usage
-	14, // 13: coracle.v1.PodReport.pod:type_name -> coracle.v1.PodRef
-	14, // 14: coracle.v1.Event.pod:type_name -> coracle.v1.PodRef
-	20, // 15: coracle.v1.Usage.node:type_name -> coracle.v1.Consumption
-	19, // 16: coracle.v1.Usage.containers:type_name -> coracle.v1.ContainerUsage
-	14, // 17: coracle.v1.ContainerUsage.pod:type_name -> coracle.v1.PodRef
-	20, // 18: coracle.v1.ContainerUsage.consumption:type_name -> coracle.v1.Consumption
-	14, // 19: coracle.v1.TokenRequest.pod:type_name -> coracle.v1.PodRef
-	14, // 20: coracle.v1.SessionRequest.pod:type_name -> coracle.v1.PodRef
-	24, // 21: coracle.v1.SessionRequest.exec:type_name -> coracle.v1.Terminal
-	24, // 22: coracle.v1.SessionRequest.attach:type_name -> coracle.v1.Terminal
-	26, // 23: coracle.v1.Input.resize:type_name -> coracle.v1.Size
-	28, // 24: coracle.v1.Output.result:type_name -> coracle.v1.Result
-	0,  // 25: coracle.v1.Gateway.Join:input_type -> coracle.v1.JoinRequest
-	13, // 26: coracle.v1.Gateway.Sync:input_type -> coracle.v1.Report
-	2,  // 27: coracle.v1.Gateway.Heartbeat:input_type -> coracle.v1.Beat
-	27, // 28: coracle.v1.Gateway.Session:input_type -> coracle.v1.Output
-	11, // 29: coracle.v1.Gateway.FetchArchive:input_type -> coracle.v1.FetchArchiveRequest
-	21, // 30: coracle.v1.Gateway.IssueToken:input_type -> coracle.v1.TokenRequest
-	1,  // 31: coracle.v1.Gateway.Join:output_type -> coracle.v1.JoinResponse
-	3,  // 32: coracle.v1.Gateway.Sync:output_type -> coracle.v1.Update
-	2,  // 33: coracle.v1.Gateway.Heartbeat:output_type -> coracle.v1.Beat
-	25, // 34: coracle.v1.Gateway.Session:output_type -> coracle.v1.Input
-	12, // 35: coracle.v1.Gateway.FetchArchive:output_type -> coracle.v1.Chunk
-	22, // 36: coracle.v1.Gateway.IssueToken:output_type -> coracle.v1.TokenResponse
-	31, // [31:37] is the sub-list for method output_type
-	25, // [25:31] is the sub-list for method input_type
-	25, // [25:25] is the sub-list for extension type_name
-	25, // [25:25] is the sub-list for extension extendee
-	0,  // [0:25] is the sub-list for field type_name
+	29, // 8: coracle.v1.Service.selector:type_name -> coracle.v1.Service.SelectorEntry
+	30, // 9: coracle.v1.Endpoint.ports:type_name -> coracle.v1.Endpoint.PortsEntry
+	15, // 10: coracle.v1.Report.pods:type_name -> coracle.v1.PodReport
+	16, // 11: coracle.v1.Report.events:type_name -> coracle.v1.Event
+	17, // 12: coracle.v1.Report.imports:type_name -> coracle.v1.ImportResult
+	18, // 13: coracle.v1.Report.usage:type_name -> coracle.v1.Usage
+	14, // 14: coracle.v1.PodReport.pod:type_name -> coracle.v1.PodRef
+	14, // 15: coracle.v1.Event.pod:type_name -> coracle.v1.PodRef
+	20, // 16: coracle.v1.Usage.node:type_name -> coracle.v1.Consumption
+	19, // 17: coracle.v1.Usage.containers:type_name -> coracle.v1.ContainerUsage
+	14, // 18: coracle.v1.ContainerUsage.pod:type_name -> coracle.v1.PodRef
+	20, // 19: coracle.v1.ContainerUsage.consumption:type_name -> coracle.v1.Consumption
+	14, // 20: coracle.v1.TokenRequest.pod:type_name -> coracle.v1.PodRef
+	14, // 21: coracle.v1.SessionRequest.pod:type_name -> coracle.v1.PodRef
+	24, // 22: coracle.v1.SessionRequest.exec:type_name -> coracle.v1.Terminal
+	24, // 23: coracle.v1.SessionRequest.attach:type_name -> coracle.v1.Terminal
+	26, // 24: coracle.v1.Input.resize:type_name -> coracle.v1.Size
+	28, // 25: coracle.v1.Output.result:type_name -> coracle.v1.Result
+	0,  // 26: coracle.v1.Gateway.Join:input_type -> coracle.v1.JoinRequest
+	13, // 27: coracle.v1.Gateway.Sync:input_type -> coracle.v1.Report
+	2,  // 28: coracle.v1.Gateway.Heartbeat:input_type -> coracle.v1.Beat
+	27, // 29: coracle.v1.Gateway.Session:input_type -> coracle.v1.Output
+	11, // 30: coracle.v1.Gateway.FetchArchive:input_type -> coracle.v1.FetchArchiveRequest
+	21, // 31: coracle.v1.Gateway.IssueToken:input_type -> coracle.v1.TokenRequest
+	1,  // 32: coracle.v1.Gateway.Join:output_type -> coracle.v1.JoinResponse
+	3,  // 33: coracle.v1.Gateway.Sync:output_type -> coracle.v1.Update
+	2,  // 34: coracle.v1.Gateway.Heartbeat:output_type -> coracle.v1.Beat
+	25, // 35: coracle.v1.Gateway.Session:output_type -> coracle.v1.Input
+	12, // 36: coracle.v1.Gateway.FetchArchive:output_type -> coracle.v1.Chunk
+	22, // 37: coracle.v1.Gateway.IssueToken:output_type -> coracle.v1.TokenResponse
+	32, // [32:38] is the sub-list for method output_type
+	26, // [26:32] is the sub-list for method input_type
+	26, // [26:26] is the sub-list for extension type_name
+	26, // [26:26] is the sub-list for extension extendee
+	0,  // [0:26] is the sub-list for field type_name
 }
 
 func init() { file_gateway_proto_init() }
@@ -2485,7 +2511,7 @@ func file_gateway_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_gateway_proto_rawDesc), len(file_gateway_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   30,
+			NumMessages:   31,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

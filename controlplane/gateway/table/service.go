@@ -24,7 +24,7 @@ func serviceRows(r *view.Reader, subject view.Key, _ string) rows {
 		Namespace: service.Namespace, Name: service.Name, ExternalIps: slices.Clone(spec.ExternalIPs),
 		InternalLocal: ptr.Deref(spec.InternalTrafficPolicy, "") == corev1.ServiceInternalTrafficPolicyLocal,
 		ExternalLocal: spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal,
-		SourceRanges:  spec.LoadBalancerSourceRanges, HealthCheckNodePort: spec.HealthCheckNodePort,
+		SourceRanges:  spec.LoadBalancerSourceRanges, HealthCheckNodePort: spec.HealthCheckNodePort, Selector: spec.Selector,
 	}
 	if spec.Type == corev1.ServiceTypeExternalName {
 		row.ExternalName = spec.ExternalName
@@ -40,7 +40,9 @@ func serviceRows(r *view.Reader, subject view.Key, _ string) rows {
 		}
 	}
 	for _, port := range spec.Ports {
-		row.Ports = append(row.Ports, &proto.ServicePort{Name: port.Name, Protocol: string(port.Protocol), Port: port.Port, NodePort: port.NodePort})
+		row.Ports = append(row.Ports, &proto.ServicePort{
+			Name: port.Name, Protocol: string(port.Protocol), Port: port.Port, NodePort: port.NodePort, TargetPort: port.TargetPort.IntVal,
+		})
 	}
 	if config := spec.SessionAffinityConfig; spec.SessionAffinity == corev1.ServiceAffinityClientIP && config != nil && config.ClientIP != nil {
 		row.AffinitySeconds = ptr.Deref(config.ClientIP.TimeoutSeconds, corev1.DefaultClientIPServiceAffinitySeconds)
