@@ -1,0 +1,136 @@
+package deployment
+
+import (
+	"cmp"
+	"math"
+	"slices"
+)
+
+// decideSizes takes one step towards the Deployment's spec.
+func (r *rollout) decideSizes() {
+	r.countPods()
+	active := slices.DeleteFunc(r.members(), func(m *member) bool { return m.size == 0 })
+	rescaled := slices.ContainsFunc(active, func(m *member) bool {
+		_, noted := m.Annotations[desiredKey]
+		return noted && number(m, desiredKey) != int64(r.replicas)
+	})
+	switch {
+	case r.d.Spec.Paused || rescaled && !r.recreates():
+		r.scaleOnly(active, rescaled)
+	case r.recreates():
+		r.recreate()
+	default:
+		r.rollOn()
+	}
+}
+
+func (r *rollout) recreate() {
+	for _, m := range r.old {
+		m.size = 0
+	}
+	if r.aloneNow(r.latest) {
+		r.latest.size, r.latest.wanted = r.replicas, true
+	}
+}
+
+// aloneNow reports whether no other ReplicaSet has a pod, or could be making one.
+func (r *rollout) aloneNow(only *member) bool {
+	return !slices.ContainsFunc(r.members(), func(m *member) bool {
+		return m != only && (m.storedSize() > 0 || m.unfinished > 0 || !m.obeyed())
+	})
+}
+
+func (r *rollout) rollOn() {
+	r.latest.wanted = true
+	room, oldSize, obeyed := r.replicas+r.maxSurge-r.latest.size, 0, true
+	for _, m := range r.old {
+		room -= max(m.size, m.live)
+		oldSize += m.size
+		obeyed = obeyed && m.obeyed()
+	}
+	if obeyed {
+		r.latest.size += max(room, 0)
+	}
+	r.latest.size = min(r.latest.size, r.replicas)
+
+	// With 10 replicas and maxUnavailable 2, 8 must stay available. If 3 new pods
+	// are, the old sets must keep 5 places. Those of unavailable pods go first, so
+	// an available pod goes only when all that remain are available.
+	spare := max(0, oldSize+r.latest.usable-(r.replicas-r.maxUnavailable))
+	shrink := func(m *member, floor int) {
+		cut := min(spare, m.size-floor)
+		m.size -= cut
+		spare -= cut
+	}
+	for _, m := range r.old {
+		shrink(m, m.available)
+	}
+	for _, m := range r.old {
+		shrink(m, 0)
+	}
+}
+
+// scaleOnly follows spec.replicas without taking the rollout further.
+func (r *rollout) scaleOnly(active []*member, rescaled bool) {
+	switch {
+	case len(active) == 1:
+		active[0].size = r.replicas
+	case len(active) == 0:
+		stored := slices.DeleteFunc(r.members(), func(m *member) bool { return !m.stored })
+		if n := len(stored); n > 0 && (!r.recreates() || r.aloneNow(stored[n-1])) {
+			stored[n-1].size = r.replicas
+		}
+	case r.latest.usable >= r.replicas:
+		for _, m := range r.old {
+			m.size = 0
+		}
+		r.latest.size = r.replicas
+	case rescaled:
+		r.scaleInProportion(active)
+		r.keepAvailable(active)
+	}
+}
+
+// scaleInProportion shares the places out as they were shared before. Sets of 8
+// and 5, under a ceiling that goes from 13 to 18, become 11 and 7.
+func (r *rollout) scaleInProportion(active []*member) {
+	ceiling, total := r.replicas+r.maxSurge, 0
+	for _, m := range active {
+		total += m.size
+	}
+	if ceiling > total {
+		slices.Reverse(active) // among equals the newest grows, and the oldest shrinks
+	}
+	slices.SortStableFunc(active, func(a, b *member) int { return cmp.Compare(b.size, a.size) })
+	left := ceiling - total
+	resize := func(m *member, by int) {
+		by = min(max(by, min(left, 0)), max(left, 0))
+		size := min(max(m.size+by, 0), r.replicas)
+		left -= size - m.size
+		m.size = size
+	}
+	for _, m := range active {
+		// Each set notes its own last ceiling, so a half-applied scaling resumes.
+		before := cmp.Or(number(m, ceilingKey), int64(total))
+		resize(m, int(math.Round(float64(m.size)*float64(ceiling)/float64(before)))-m.size)
+	}
+	for _, m := range active {
+		resize(m, left)
+	}
+}
+
+// keepAvailable hands places from unavailable pods back to available ones, where
+// a proportional cut would go below the bound.
+func (r *rollout) keepAvailable(active []*member) {
+	short := r.replicas - r.maxUnavailable
+	for _, m := range active {
+		short -= min(m.size, m.available)
+	}
+	for _, to := range active {
+		for _, from := range active {
+			if moved := min(short, min(to.available, r.replicas)-to.size, from.size-from.available); moved > 0 {
+				to.size, from.size, short = to.size+moved, from.size-moved, short-moved
+			}
+		}
+	}
+}
