@@ -39,7 +39,7 @@ func Stranded(r *view.Reader, pod *corev1.Pod, now time.Time) (stranded bool, re
 	if ready == nil || ready.Status != corev1.ConditionUnknown {
 		return false, time.Time{}
 	}
-	own := ownToleration(r, pod)
+	own := OwnToleration(r, pod)
 	if own == nil {
 		return true, time.Time{}
 	}
@@ -53,9 +53,9 @@ func Stranded(r *view.Reader, pod *corev1.Pod, now time.Time) (stranded bool, re
 	return true, time.Time{}
 }
 
-// ownToleration is the pod's toleration of an unreachable node, unless admission
+// OwnToleration is the pod's toleration of an unreachable node, unless admission
 // added it. Only the template can tell admission's from an author's 300 s.
-func ownToleration(r *view.Reader, pod *corev1.Pod) *corev1.Toleration {
+func OwnToleration(r *view.Reader, pod *corev1.Pod) *corev1.Toleration {
 	toleration := unreachableToleration(&pod.Spec)
 	if toleration == nil || toleration.TolerationSeconds == nil || *toleration.TolerationSeconds != admittedSeconds {
 		return toleration
