@@ -1,0 +1,47 @@
+package eviction
+
+import (
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"coracle/controlplane/plan"
+	"coracle/controlplane/reports"
+	"coracle/controlplane/view"
+)
+
+// heardMajority exists, in memory, while at least half the nodes are heard from.
+// Timers start no earlier than it did. Otherwise, when a long outage ends, the
+// last node to come back would lose its pods for being a moment late.
+type heardMajority struct{ metav1.ObjectMeta }
+
+const majorityName = "nodes"
+
+func planMajority(pass plan.Pass) (p plan.Plan) {
+	switch noted, silent := view.Get[*heardMajority](pass.View, "", majorityName), mostlySilent(pass.View); {
+	case noted != nil && silent:
+		p.Do(plan.Forget, noted)
+	case noted == nil && !silent:
+		p.Do(plan.Remember, &heardMajority{metav1.ObjectMeta{Name: majorityName, CreationTimestamp: metav1.NewTime(pass.Now)}})
+	}
+	return p
+}
+
+func majoritySince(r *view.Reader) (since time.Time, heard bool) {
+	noted := view.Get[*heardMajority](r, "", majorityName)
+	if noted == nil || mostlySilent(r) {
+		return time.Time{}, false
+	}
+	return noted.CreationTimestamp.Time, true
+}
+
+func mostlySilent(r *view.Reader) bool {
+	silent := 0
+	for _, silence := range view.All[*reports.Silence](r) {
+		if view.Get[*corev1.Node](r, "", silence.Name) != nil {
+			silent++
+		}
+	}
+	return silent > 0 && 2*silent > len(view.All[*corev1.Node](r))
+}
