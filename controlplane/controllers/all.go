@@ -1,7 +1,25 @@
 // Package controllers lists the controllers that the elected server runs.
 package controllers
 
-import "coracle/controlplane/plan"
+import (
+	"slices"
+
+	"coracle/controlplane/controllers/binding"
+	"coracle/controlplane/controllers/daemonset"
+	"coracle/controlplane/controllers/deployment"
+	"coracle/controlplane/controllers/endpoints"
+	"coracle/controlplane/controllers/eviction"
+	"coracle/controlplane/controllers/garbage"
+	"coracle/controlplane/controllers/namespace"
+	"coracle/controlplane/controllers/nodehealth"
+	"coracle/controlplane/controllers/podgc"
+	"coracle/controlplane/controllers/podstatus"
+	"coracle/controlplane/controllers/replicaset"
+	"coracle/controlplane/controllers/statefulset"
+	"coracle/controlplane/controllers/volumes"
+	"coracle/controlplane/kinds"
+	"coracle/controlplane/plan"
+)
 
 // Config is what controllers need that the view does not hold.
 type Config struct {
@@ -11,5 +29,20 @@ type Config struct {
 
 // All returns every controller.
 func All(config Config) []plan.Controller {
-	return nil
+	workloads := []plan.Controller{
+		replicaset.Controller(),
+		replicaset.ReplicationController(),
+		replicaset.StrandedController(),
+		deployment.Controller(),
+		statefulset.Controller(),
+		daemonset.Controller(),
+	}
+	cluster := []plan.Controller{
+		nodehealth.Controller(),
+		podstatus.Controller(),
+		binding.Controller(),
+		garbage.Controller(kinds.All()),
+		namespace.Controller(config.CACertificate, kinds.All()),
+	}
+	return slices.Concat(workloads, cluster, endpoints.Controllers(), volumes.Controllers(), eviction.Controllers(), podgc.Controllers())
 }
