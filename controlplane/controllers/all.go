@@ -5,11 +5,13 @@ import (
 	"slices"
 
 	"coracle/controlplane/controllers/binding"
+	"coracle/controlplane/controllers/cronjob"
 	"coracle/controlplane/controllers/daemonset"
 	"coracle/controlplane/controllers/deployment"
 	"coracle/controlplane/controllers/endpoints"
 	"coracle/controlplane/controllers/eviction"
 	"coracle/controlplane/controllers/garbage"
+	"coracle/controlplane/controllers/job"
 	"coracle/controlplane/controllers/namespace"
 	"coracle/controlplane/controllers/nodehealth"
 	"coracle/controlplane/controllers/podgc"
@@ -36,6 +38,9 @@ func All(config Config) []plan.Controller {
 		deployment.Controller(),
 		statefulset.Controller(),
 		daemonset.Controller(),
+		job.Controller(),
+		job.ReleaseController(),
+		cronjob.Controller(),
 	}
 	cluster := []plan.Controller{
 		nodehealth.Controller(),

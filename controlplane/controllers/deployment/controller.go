@@ -97,7 +97,7 @@ func newRollout(pass plan.Pass, d *appsv1.Deployment, sets []*appsv1.ReplicaSet)
 	if r.latest == nil {
 		name, hash := revision.Name(d.Name, &d.Spec.Template, r.collisions)
 		for view.Get[*appsv1.ReplicaSet](pass.View, d.Namespace, name) != nil {
-			r.collisions = ptr.To(ptr.Deref(r.collisions, 0) + 1)
+			r.collisions = new(ptr.Deref(r.collisions, 0) + 1)
 			name, hash = revision.Name(d.Name, &d.Spec.Template, r.collisions)
 		}
 		r.latest = &member{ReplicaSet: newReplicaSet(d, name, hash)}

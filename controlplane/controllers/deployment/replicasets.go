@@ -11,7 +11,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/utils/ptr"
 
 	"coracle/controlplane/controllers/ownership"
 	"coracle/controlplane/plan"
@@ -49,7 +48,7 @@ func newReplicaSet(d *appsv1.Deployment, name, hash string) *appsv1.ReplicaSet {
 			Namespace: d.Namespace, Name: name, Labels: maps.Clone(template.Labels),
 			OwnerReferences: []metav1.OwnerReference{ownership.Reference(d)},
 		},
-		Spec: appsv1.ReplicaSetSpec{Replicas: ptr.To[int32](0), Selector: selector, Template: *template},
+		Spec: appsv1.ReplicaSetSpec{Replicas: new(int32(0)), Selector: selector, Template: *template},
 	}
 }
 
@@ -97,7 +96,7 @@ func (r *rollout) writeSet(m *member, annotations map[string]string, minReadySec
 		return
 	}
 	rs := m.DeepCopy()
-	rs.Annotations, rs.Spec.Replicas, rs.Spec.MinReadySeconds = annotations, ptr.To(int32(m.size)), minReadySeconds
+	rs.Annotations, rs.Spec.Replicas, rs.Spec.MinReadySeconds = annotations, new(int32(m.size)), minReadySeconds
 	write := plan.Write{Verb: plan.Update, Object: rs}
 	if !m.stored {
 		write.Verb = plan.Create

@@ -63,7 +63,7 @@ func Record(p *plan.Plan, r *view.Reader, w Workload, stored []*appsv1.Controlle
 	}
 	name, hash := Name(w.Owner.GetName(), w.Template, w.Collisions)
 	for view.Get[*appsv1.ControllerRevision](r, w.Owner.GetNamespace(), name) != nil {
-		w.Collisions = ptr.To(ptr.Deref(w.Collisions, 0) + 1)
+		w.Collisions = new(ptr.Deref(w.Collisions, 0) + 1)
 		name, hash = Name(w.Owner.GetName(), w.Template, w.Collisions)
 	}
 	latest := &appsv1.ControllerRevision{

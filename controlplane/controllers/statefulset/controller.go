@@ -71,7 +71,7 @@ func planSet(pass plan.Pass, set *appsv1.StatefulSet) plan.Plan {
 		})
 	}
 	status := r.status(pods)
-	status.CollisionCount = ptr.To(ptr.Deref(history.Collisions, 0))
+	status.CollisionCount = new(ptr.Deref(history.Collisions, 0))
 	if !equality.Semantic.DeepEqual(status, set.Status) {
 		changed := set.DeepCopy()
 		changed.Status = status
