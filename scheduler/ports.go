@@ -4,27 +4,21 @@ import (
 	"cmp"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"coracle/internal/sidecars"
 )
 
 const everyAddress = "0.0.0.0"
 
 // hostPortsOf lists the node's ports that the pod holds for as long as it runs.
 func hostPortsOf(pod *corev1.Pod) (ports []corev1.ContainerPort) {
-	collect := func(container *corev1.Container) {
+	for _, container := range sidecars.AndMain(pod) {
 		for _, port := range container.Ports {
 			if port.HostPort > 0 {
 				port.HostIP, port.Protocol = cmp.Or(port.HostIP, everyAddress), cmp.Or(port.Protocol, corev1.ProtocolTCP)
 				ports = append(ports, port)
 			}
 		}
-	}
-	for i := range pod.Spec.InitContainers {
-		if c := &pod.Spec.InitContainers[i]; c.RestartPolicy != nil && *c.RestartPolicy == corev1.ContainerRestartPolicyAlways {
-			collect(c)
-		}
-	}
-	for i := range pod.Spec.Containers {
-		collect(&pod.Spec.Containers[i])
 	}
 	return ports
 }

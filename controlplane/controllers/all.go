@@ -4,7 +4,9 @@ package controllers
 import (
 	"slices"
 
+	"coracle/controlplane/controllers/autoscaler"
 	"coracle/controlplane/controllers/binding"
+	"coracle/controlplane/controllers/budget"
 	"coracle/controlplane/controllers/cronjob"
 	"coracle/controlplane/controllers/daemonset"
 	"coracle/controlplane/controllers/deployment"
@@ -12,6 +14,7 @@ import (
 	"coracle/controlplane/controllers/eviction"
 	"coracle/controlplane/controllers/garbage"
 	"coracle/controlplane/controllers/job"
+	"coracle/controlplane/controllers/loadbalancer"
 	"coracle/controlplane/controllers/namespace"
 	"coracle/controlplane/controllers/nodehealth"
 	"coracle/controlplane/controllers/podgc"
@@ -46,6 +49,9 @@ func All(config Config) []plan.Controller {
 		nodehealth.Controller(),
 		podstatus.Controller(),
 		binding.Controller(),
+		autoscaler.Controller(),
+		budget.Controller(),
+		loadbalancer.Controller(),
 		garbage.Controller(kinds.All()),
 		namespace.Controller(config.CACertificate, kinds.All()),
 	}

@@ -3,7 +3,6 @@ package endpoints
 import (
 	"cmp"
 	"fmt"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
@@ -13,6 +12,7 @@ import (
 
 	"coracle/controlplane/controllers/podstate"
 	"coracle/controlplane/view"
+	"coracle/internal/sidecars"
 )
 
 // group is the endpoints that may share a slice: one family, the same ports.
@@ -90,15 +90,10 @@ func targetOf(port corev1.ServicePort, pod *corev1.Pod) int32 {
 	if port.TargetPort.Type == intstr.Int {
 		return cmp.Or(port.TargetPort.IntVal, port.Port)
 	}
-	sidecars := slices.DeleteFunc(slices.Clone(pod.Spec.InitContainers), func(c corev1.Container) bool {
-		return ptr.Deref(c.RestartPolicy, "") != corev1.ContainerRestartPolicyAlways
-	})
-	for _, containers := range [][]corev1.Container{pod.Spec.Containers, sidecars} {
-		for i := range containers {
-			for _, declared := range containers[i].Ports {
-				if declared.Name == port.TargetPort.StrVal && declared.Protocol == port.Protocol {
-					return declared.ContainerPort
-				}
+	for _, container := range sidecars.AndMain(pod) {
+		for _, declared := range container.Ports {
+			if declared.Name == port.TargetPort.StrVal && declared.Protocol == port.Protocol {
+				return declared.ContainerPort
 			}
 		}
 	}
