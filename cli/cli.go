@@ -1,0 +1,77 @@
+// Package cli holds the commands of the coracle program. They parse, call and
+// print; the work is done by the lab package or by the API.
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"runtime"
+
+	"github.com/spf13/cobra"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"coracle/internal/version"
+	"coracle/lab/host"
+	"coracle/lab/kubeconfig"
+)
+
+// Main runs the command in os.Args and returns its exit status.
+func Main() int {
+	host.BootIfAsked()
+	// Under sudo, read the file that `lab up` wrote, not root's.
+	clientcmd.RecommendedHomeFile = kubeconfig.UserFile()
+	if args, ok := kubectlArguments(os.Args); ok {
+		return runKubectl(args)
+	}
+	if err := rootCommand().ExecuteContext(context.Background()); err != nil {
+		fmt.Fprintln(os.Stderr, "coracle:", err)
+		return 1
+	}
+	return 0
+}
+
+func rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "coracle",
+		Short: "Coracle runs Kubernetes workloads on a handful of machines",
+		Example: `  sudo coracle lab up
+  coracle kubectl create deployment web --image=nginx --replicas=3
+  sudo coracle lab kill node2`,
+		Version:       version.Coracle,
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
+	})
+	root.AddCommand(labCommand(), imageCommand(), kubectlCommand(), &cobra.Command{
+		Use:   "version",
+		Short: "Print the version",
+		Args:  cobra.NoArgs,
+		Run: func(cmd *cobra.Command, _ []string) {
+			fmt.Fprintf(cmd.OutOrStdout(), "coracle %s (%s, %s/%s)\n", version.Coracle, runtime.Version(), runtime.GOOS, runtime.GOARCH)
+		},
+	})
+	return root
+}
+
+// group is a command that only holds others. Unlike cobra's own, it fails on an unknown one.
+func group(name, summary string, commands ...*cobra.Command) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: name, Short: summary, Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	cmd.AddCommand(commands...)
+	return cmd
+}
+
+// needs refuses too few or too many arguments by showing the right form. A most of -1 is no limit.
+func needs(least, most int) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) < least || most >= 0 && len(args) > most {
+			return fmt.Errorf("usage: %s", cmd.UseLine())
+		}
+		return nil
+	}
+}

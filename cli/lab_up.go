@@ -1,0 +1,76 @@
+package cli
+
+import (
+	"fmt"
+	"net/netip"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"coracle/lab"
+	"coracle/lab/kubeconfig"
+)
+
+func labUpCommand(name *string) *cobra.Command {
+	var (
+		options     lab.Options
+		agentConfig string
+		nameservers []string
+	)
+	cmd := &cobra.Command{
+		Use:   "up",
+		Short: "Make a cluster on this machine",
+		Long: `Make a cluster on this machine, with the hosts server1, node1, node2 and so on.
+Returns when every node is Ready, with the lab as kubectl's current context.`,
+		Args: needs(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			self, err := os.Executable()
+			if err != nil {
+				return err
+			}
+			options.Name, options.Binaries, options.Kubeconfig = *name, filepath.Dir(self), kubeconfig.UserFile()
+			if agentConfig != "" {
+				if options.AgentConfig, err = os.ReadFile(agentConfig); err != nil {
+					return fmt.Errorf("--agent-config: %w", err)
+				}
+			}
+			for _, text := range nameservers {
+				server, err := netip.ParseAddr(text)
+				if err != nil || !server.Is4() || server.IsLoopback() {
+					return fmt.Errorf("--dns is %q; give an IPv4 address that is not loopback", text)
+				}
+				options.Nameservers = append(options.Nameservers, server)
+			}
+			return labUp(cmd, options)
+		},
+	}
+	flags := cmd.Flags()
+	flags.IntVar(&options.Nodes, "nodes", 3, "how many nodes")
+	flags.IntVar(&options.Servers, "servers", 1, "how many servers")
+	flags.TextVar(&options.Ranges.Hosts, "host-range", netip.MustParsePrefix("10.77.0.0/24"), "the `range` of the hosts' addresses")
+	flags.TextVar(&options.Ranges.Pods, "pod-range", netip.MustParsePrefix("10.244.0.0/16"), "the `range` of the pods' addresses")
+	flags.TextVar(&options.Ranges.Services, "service-range", netip.MustParsePrefix("10.96.0.0/16"), "the `range` of the Services' addresses")
+	flags.StringVar(&agentConfig, "agent-config", "", "a `file` to be every node's /etc/coracle/agent.yaml")
+	flags.StringSliceVar(&nameservers, "dns", nil, "the `address` of a name server for outside names (default: this machine's)")
+	return cmd
+}
+
+func labUp(cmd *cobra.Command, options lab.Options) error {
+	// Signals stay caught until the end, so a second ^C cannot cut the undoing short.
+	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	defer stop()
+	began := time.Now()
+	options.Progress = func(step string) {
+		fmt.Fprintf(cmd.ErrOrStderr(), "%5.1fs  %s\n", time.Since(began).Seconds(), step)
+	}
+	l, err := lab.Up(ctx, options)
+	if err != nil {
+		return err
+	}
+	fmt.Fprintf(cmd.OutOrStdout(), "Lab %q is up. kubectl now uses its context, %s, in %s.\n", l.Name, l.Kubeconfig.Context, l.Kubeconfig.File)
+	return nil
+}

@@ -1,0 +1,113 @@
+package lab
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/moby/sys/atomicwriter"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"coracle/lab/kubeconfig"
+	"coracle/lab/wiring"
+)
+
+// Up makes a lab, and returns when every node is Ready. If it fails or ctx
+// ends, it removes what it made.
+func Up(ctx context.Context, options Options) (*Lab, error) {
+	if err := options.validate(); err != nil {
+		return nil, err
+	}
+	l, err := locate(options.Name)
+	if err != nil {
+		return nil, err
+	}
+	if err := os.MkdirAll(filepath.Dir(l.dir), 0o700); err != nil {
+		return nil, err
+	}
+	if err := os.Mkdir(l.dir, 0o700); errors.Is(err, fs.ErrExist) {
+		return nil, fmt.Errorf("lab %q exists already; `coracle lab start` powers it on, and `coracle lab down` removes it", l.Name)
+	} else if err != nil {
+		return nil, err
+	}
+	return l, l.locked(func() error {
+		if err := options.checkMachine(); err != nil {
+			return errors.Join(err, l.removeFolder())
+		}
+		l.Binaries, l.Ranges, l.Nameservers, l.Hosts = options.Binaries, options.Ranges, options.Nameservers, options.hosts()
+		l.SetForwarding = !wiring.Forwarding()
+		err := l.build(ctx, options)
+		if err != nil {
+			options.Progress("Removing what was made")
+			err = errors.Join(err, l.remove())
+		}
+		return err
+	})
+}
+
+func (l *Lab) build(ctx context.Context, options Options) error {
+	options.Progress(fmt.Sprintf("Starting %d hosts on %s", len(l.Hosts), l.Ranges.Hosts))
+	if len(l.nameservers()) == 0 {
+		options.Progress("Outside names will not resolve: no name server is in reach (see --dns)")
+	}
+	if err := l.makeDisks(options.AgentConfig); err != nil {
+		return err
+	}
+	if err := l.powerOn(l.Hosts); err != nil {
+		return err
+	}
+	ctx, cancel := l.watchBoot(ctx)
+	defer cancel()
+	if err := l.handOutToken(ctx); err != nil {
+		return err
+	}
+	if err := l.awaitNodes(ctx, options.Progress); err != nil {
+		return err
+	}
+	if err := l.route(); err != nil {
+		return err
+	}
+	admin, err := clientcmd.LoadFromFile(l.serverFile(adminKubeconfig))
+	if err != nil {
+		return err
+	}
+	entry, err := kubeconfig.Add(options.Kubeconfig, "coracle-"+l.Name, admin)
+	if err != nil {
+		return err
+	}
+	l.Kubeconfig = &entry
+	return l.save()
+}
+
+func (l *Lab) makeDisks(agentConfig []byte) error {
+	for _, h := range l.Hosts {
+		if err := errors.Join(os.MkdirAll(l.dataDir(h), 0o755), os.MkdirAll(l.configDir(h), 0o755)); err != nil {
+			return err
+		}
+	}
+	if agentConfig == nil {
+		return nil
+	}
+	return l.giveNodes("agent.yaml", agentConfig)
+}
+
+func (l *Lab) handOutToken(ctx context.Context) error {
+	token, err := awaitFile(ctx, l.serverFile(joinToken))
+	if err != nil {
+		return err
+	}
+	return l.giveNodes(joinToken, token)
+}
+
+// giveNodes puts a file in every node's /etc/coracle.
+func (l *Lab) giveNodes(name string, content []byte) error {
+	for _, node := range l.nodes() {
+		if err := atomicwriter.WriteFile(filepath.Join(l.configDir(node), name), content, 0o600); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,1 @@
+# Every test lab's nodes have this as /etc/coracle/agent.yaml.

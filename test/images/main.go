@@ -1,0 +1,62 @@
+// Command images builds the test images, which are also the demo's stand-ins,
+// from Debian's programs. It needs no registry.
+//
+//	images PACKAGES APP ARCHIVE
+//
+// PACKAGES is a folder with busybox-static, nginx and prometheus-node-exporter
+// unpacked, APP is test/app built, and ARCHIVE is written as by `docker save`.
+package main
+
+import (
+	"log"
+	"os"
+	"runtime"
+
+	"github.com/google/go-containerregistry/pkg/name"
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/empty"
+	"github.com/google/go-containerregistry/pkg/v1/mutate"
+	"github.com/google/go-containerregistry/pkg/v1/tarball"
+)
+
+func main() {
+	log.SetFlags(0)
+	if len(os.Args) != 4 {
+		log.Fatal("usage: images PACKAGES APP ARCHIVE")
+	}
+	tagged := map[name.Reference]v1.Image{}
+	for _, recipe := range recipes(os.Args[1], os.Args[2]) {
+		image := recipe.build()
+		for _, tag := range recipe.tags {
+			tagged[must(name.NewTag(tag))] = image
+		}
+	}
+	archive := os.Args[3]
+	check(tarball.MultiRefWriteToFile(archive+".new", tagged))
+	check(os.Rename(archive+".new", archive))
+}
+
+type recipe struct {
+	tags   []string
+	layers []v1.Layer
+	config v1.Config
+}
+
+func (r recipe) build() v1.Image {
+	r.config.Env = append([]string{"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"}, r.config.Env...)
+	base := must(mutate.ConfigFile(empty.Image, &v1.ConfigFile{
+		OS: "linux", Architecture: runtime.GOARCH, Config: r.config, RootFS: v1.RootFS{Type: "layers"},
+	}))
+	return must(mutate.AppendLayers(base, r.layers...))
+}
+
+func check(err error) {
+	if err != nil {
+		log.Fatal("images: ", err)
+	}
+}
+
+func must[T any](value T, err error) T {
+	check(err)
+	return value
+}
