@@ -1,0 +1,86 @@
+package gateway
+
+import (
+	"context"
+	"net/netip"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"coracle/controlplane/reports"
+	"coracle/controlplane/view"
+)
+
+func node(name string) *corev1.Node { return &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name}} }
+
+func silences(v *view.View) string {
+	var words []string
+	v.Read(func(r *view.Reader) {
+		for _, silence := range view.All[*reports.Silence](r) {
+			words = append(words, silence.Name+map[bool]string{false: " silent", true: " lost"}[silence.Lost])
+		}
+	})
+	return strings.Join(words, ", ")
+}
+
+func TestSilenceIsTimed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		v := view.New(node("a"), node("b"))
+		var dropped []string
+		p := newPulses(v, 3*time.Second, func(name string) { dropped = append(dropped, name) })
+		ctx, stop := context.WithCancel(t.Context())
+		defer stop()
+		go p.run(ctx)
+		expect := func(after time.Duration, beating []string, want string) {
+			t.Helper()
+			for range after / (100 * time.Millisecond) {
+				time.Sleep(100 * time.Millisecond)
+				synctest.Wait()
+				for _, name := range beating {
+					p.heard(name)
+				}
+			}
+			if got := silences(v); got != want {
+				t.Fatalf("got %q, want %q", got, want)
+			}
+		}
+		expect(1400*time.Millisecond, []string{"a"}, "")
+		expect(100*time.Millisecond, []string{"a"}, "b silent")
+		expect(1400*time.Millisecond, []string{"a"}, "b silent")
+		expect(100*time.Millisecond, []string{"a"}, "b lost")
+		if !slices.Equal(dropped, []string{"b"}) {
+			t.Fatalf("dropped %v", dropped)
+		}
+		expect(100*time.Millisecond, []string{"a", "b"}, "")
+
+		// The server is cut off. When it hears one node again, the other gets its full time.
+		expect(time.Minute, nil, "a lost, b lost")
+		expect(2900*time.Millisecond, []string{"a"}, "b silent")
+		expect(200*time.Millisecond, []string{"a"}, "b lost")
+
+		v.Remove(view.KeyOf(node("b")))
+		expect(100*time.Millisecond, []string{"a"}, "")
+	})
+}
+
+func TestPodRangesAreUsedUpExactly(t *testing.T) {
+	for cluster, count := range map[string]int{"10.244.0.0/16": 256, "10.2.0.0/15": 512, "192.168.4.0/22": 4, "10.0.9.0/24": 1} {
+		whole, seen := netip.MustParsePrefix(cluster), map[netip.Prefix]bool{}
+		var nodes []*corev1.Node
+		for free, err := freeRange(whole, nodes); err == nil; free, err = freeRange(whole, nodes) {
+			if seen[free] || !whole.Contains(free.Addr()) {
+				t.Fatalf("%s gave %s", cluster, free)
+			}
+			seen[free] = true
+			nodes = append(nodes, &corev1.Node{Spec: corev1.NodeSpec{PodCIDR: free.String()}})
+		}
+		if len(seen) != count {
+			t.Errorf("%s gave %d ranges, want %d", cluster, len(seen), count)
+		}
+	}
+}
