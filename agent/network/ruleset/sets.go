@@ -1,0 +1,175 @@
+package ruleset
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"github.com/google/nftables"
+
+	"coracle/agent/network/addressing"
+	"coracle/agent/network/balance"
+)
+
+// setID names a set. A numbered one exists only while it has elements.
+type setID struct {
+	kind   string
+	number uint32
+}
+
+func (s setID) String() string {
+	if s.number == 0 {
+		return s.kind
+	}
+	return fmt.Sprintf("%s-%d", s.kind, s.number)
+}
+
+// pool is a family of sets that lists backends. A rule can only draw a random
+// number below a constant, so each count of backends in use has a set and a rule.
+type pool string
+
+const (
+	anyNode  pool = "any"
+	thisNode pool = "local"
+)
+
+// backends maps a frontend and an index to a backend.
+func (p pool) backends() setID { return setID{kind: string(p) + "-backends"} }
+
+// sized holds the frontends that have n backends, for n above one.
+func (p pool) sized(n int) setID { return setID{string(p) + "-with", uint32(n)} }
+
+// affinity holds each frontend with that timeout, paired with each of its backends.
+func affinity(seconds uint32) setID { return setID{"affinity", seconds} }
+
+var (
+	frontends = setID{kind: "frontends"}
+	// localFrontends holds those that send outside clients to thisNode's pool.
+	localFrontends = setID{kind: "local-frontends"}
+	restricted     = setID{kind: "restricted"}
+	// admitted pairs each restricted frontend with the ranges that may use it.
+	admitted = setID{kind: "admitted"}
+	// clients maps a client and what it connected to, to its backend. Packets fill it.
+	clients = setID{kind: "clients"}
+	// hairpins pairs each pod address with itself, as a rule cannot compare two fields.
+	hairpins = setID{kind: "hairpins"}
+	nodes    = setID{kind: "nodes"}
+
+	fixedSets = []setID{frontends, localFrontends, restricted, admitted, clients, hairpins, nodes, anyNode.backends(), thisNode.backends()}
+)
+
+// maxClients bounds the clients that the node keeps an affinity for.
+const maxClients = 65536
+
+func (s setID) define() *nftables.Set {
+	ip, port := nftables.TypeIPAddr, nftables.TypeInetService
+	frontendAnd := func(more ...nftables.SetDatatype) nftables.SetDatatype {
+		return nftables.MustConcatSetType(append([]nftables.SetDatatype{ip, nftables.TypeInetProto, port}, more...)...)
+	}
+	backend := nftables.MustConcatSetType(ip, port)
+	// With no ID, the library would draw one from a counter that has no lock.
+	set := &nftables.Set{Table: table, Name: s.String(), ID: 1, KeyType: frontendAnd()}
+	switch s.kind {
+	case anyNode.backends().kind, thisNode.backends().kind:
+		// A mark is the plain integer among nft's types.
+		set.KeyType, set.IsMap, set.DataType = frontendAnd(nftables.TypeMark), true, backend
+	case affinity(0).kind:
+		set.KeyType = frontendAnd(ip, port)
+	case admitted.kind:
+		set.KeyType, set.Interval, set.Concatenation = frontendAnd(ip), true, true
+	case clients.kind:
+		set.KeyType, set.IsMap, set.DataType = frontendAnd(ip), true, backend
+		set.Dynamic, set.HasTimeout, set.Size = true, true, maxClients
+	case hairpins.kind:
+		set.KeyType = nftables.MustConcatSetType(ip, ip)
+	case nodes.kind:
+		set.KeyType = ip
+	}
+	return set
+}
+
+// element is a member of a set, in the kernel's bytes.
+type element struct {
+	set                setID
+	key, keyEnd, value string
+}
+
+func (e element) encode() nftables.SetElement {
+	return nftables.SetElement{Key: []byte(e.key), KeyEnd: []byte(e.keyEnd), Val: []byte(e.value)}
+}
+
+// elementsOf returns all that stands for a frontend in the kernel.
+func elementsOf(f *balance.Frontend) []element {
+	if f == nil {
+		return nil
+	}
+	key := keyBytes(f.Key)
+	elements := append(anyNode.elements(key, f.Backends), element{set: frontends, key: key})
+	if f.Local {
+		elements = append(elements, element{set: localFrontends, key: key})
+		elements = append(elements, thisNode.elements(key, f.LocalBackends)...)
+	}
+	if f.Restricted {
+		elements = append(elements, element{set: restricted, key: key})
+		for _, source := range f.Sources {
+			elements = append(elements, element{set: admitted, key: key + ipBytes(source.Addr()), keyEnd: key + ipBytes(addressing.Last(source))})
+		}
+	}
+	if f.AffinitySeconds > 0 {
+		backends := slices.SortedFunc(slices.Values(slices.Concat(f.Backends, f.LocalBackends)), netip.AddrPort.Compare)
+		for _, backend := range slices.Compact(backends) {
+			elements = append(elements, element{set: affinity(f.AffinitySeconds), key: key + backendBytes(backend)})
+		}
+	}
+	return elements
+}
+
+func (p pool) elements(key string, backends []netip.AddrPort) []element {
+	var elements []element
+	for i, backend := range backends {
+		elements = append(elements, element{set: p.backends(), key: key + string(hostOrder(uint32(i))), value: backendBytes(backend)})
+	}
+	if len(backends) > 1 {
+		elements = append(elements, element{set: p.sized(len(backends)), key: key})
+	}
+	return elements
+}
+
+func nodeElements(ips []netip.Addr) []element {
+	var elements []element
+	for _, ip := range slices.Compact(slices.SortedFunc(slices.Values(ips), netip.Addr.Compare)) {
+		elements = append(elements, element{set: nodes, key: ipBytes(ip)})
+	}
+	return elements
+}
+
+// delta is a change of elements.
+type delta struct{ remove, add []element }
+
+func (d *delta) replace(before, after []element) {
+	unmatched := make(map[element]bool, len(before))
+	for _, e := range before {
+		unmatched[e] = true
+	}
+	for _, e := range after {
+		if !unmatched[e] {
+			d.add = append(d.add, e)
+		}
+		delete(unmatched, e)
+	}
+	for e := range unmatched {
+		d.remove = append(d.remove, e)
+	}
+}
+
+// Each part of a key or value is padded to four bytes.
+
+func ipBytes(ip netip.Addr) string { return string(ip.AsSlice()) }
+
+func keyBytes(key balance.Key) string {
+	return ipBytes(key.IP) + string([]byte{key.Protocol, 0, 0, 0}) + string(portBytes(key.Port)) + "\x00\x00"
+}
+
+func backendBytes(backend netip.AddrPort) string {
+	return ipBytes(backend.Addr()) + string(portBytes(backend.Port())) + "\x00\x00"
+}
