@@ -21,6 +21,7 @@ import (
 
 	"coracle/controlplane/kinds/defaults"
 	"coracle/controlplane/kinds/tables"
+	"coracle/controlplane/kinds/validation"
 )
 
 // All returns every stored kind. Callers share the result and must not change it.
@@ -42,32 +43,32 @@ func coreKinds() []*Kind {
 	return group(corev1.SchemeGroupVersion,
 		declaration[*corev1.Namespace]{
 			resource: "namespaces", list: &corev1.NamespaceList{}, short: "ns", clusterWide: true, names: apivalidation.NameIsDNSLabel,
-			defaults: defaults.Namespace, prepare: prepareNamespace,
-			subresources: map[string]subresource[*corev1.Namespace]{"finalize": {prepareFinalize, nil}},
+			defaults: defaults.Namespace, prepare: prepareNamespace, validate: validation.Namespace, status: validation.NamespaceStatus,
+			subresources: map[string]subresource[*corev1.Namespace]{"finalize": {prepareFinalize, validation.Namespace}},
 			fields:       namespaceFields, table: tables.Namespaces(),
 		},
 		declaration[*corev1.Node]{
 			resource: "nodes", list: &corev1.NodeList{}, short: "no", clusterWide: true, ownStatus: true,
-			defaults: defaults.Node, fields: nodeFields, table: tables.Nodes(),
+			defaults: defaults.Node, validate: validation.Node, status: validation.NodeStatus, fields: nodeFields, table: tables.Nodes(),
 		},
 		declaration[*corev1.Pod]{
 			resource: "pods", list: &corev1.PodList{}, short: "po", inAll: true, generation: specChanged[*corev1.Pod],
-			defaults: defaults.Pod, prepare: preparePod,
+			defaults: defaults.Pod, prepare: preparePod, validate: validation.Pod,
 			subresources: map[string]subresource[*corev1.Pod]{
-				"status":              {preparePodStatus, nil},
-				"ephemeralcontainers": {prepareEphemeralContainers, nil},
+				"status":              {preparePodStatus, validation.PodStatus},
+				"ephemeralcontainers": {prepareEphemeralContainers, validation.EphemeralContainers},
 			},
 			fields: podFields, gracePeriod: podGracePeriod, table: tables.Pods(),
 		},
 		declaration[*corev1.PodTemplate]{
 			resource: "podtemplates", list: &corev1.PodTemplateList{},
 			generation: func(t, old *corev1.PodTemplate) bool { return differ(t.Template, old.Template) },
-			defaults:   defaults.PodTemplate, table: tables.PodTemplates(),
+			defaults:   defaults.PodTemplate, validate: validation.PodTemplate, table: tables.PodTemplates(),
 		},
 		declaration[*corev1.ReplicationController]{
 			resource: "replicationcontrollers", list: &corev1.ReplicationControllerList{}, short: "rc", inAll: true,
 			generation: specChanged[*corev1.ReplicationController],
-			defaults:   defaults.ReplicationController,
+			defaults:   defaults.ReplicationController, validate: validation.ReplicationController,
 			scale: &scale[*corev1.ReplicationController]{
 				func(rc *corev1.ReplicationController) **int32 { return &rc.Spec.Replicas },
 				func(rc *corev1.ReplicationController) (int32, *metav1.LabelSelector) {
@@ -78,37 +79,37 @@ func coreKinds() []*Kind {
 			table:  tables.ReplicationControllers(),
 		},
 		declaration[*corev1.Event]{
-			resource: "events", list: &corev1.EventList{}, short: "ev",
-			fields: eventFields, table: tables.Events(),
+			resource: "events", list: &corev1.EventList{}, short: "ev", names: validation.PathSegmentName,
+			validate: validation.Event, fields: eventFields, table: tables.Events(),
 		},
 		declaration[*corev1.ServiceAccount]{
 			resource: "serviceaccounts", list: &corev1.ServiceAccountList{}, short: "sa", table: tables.ServiceAccounts(),
 		},
 		declaration[*corev1.ConfigMap]{
-			resource: "configmaps", list: &corev1.ConfigMapList{}, short: "cm", table: tables.ConfigMaps(),
+			resource: "configmaps", list: &corev1.ConfigMapList{}, short: "cm", validate: validation.ConfigMap, table: tables.ConfigMaps(),
 		},
 		declaration[*corev1.Secret]{
-			resource: "secrets", list: &corev1.SecretList{}, defaults: defaults.Secret,
+			resource: "secrets", list: &corev1.SecretList{}, defaults: defaults.Secret, validate: validation.Secret,
 			fields: func(s *corev1.Secret) fields.Set { return fields.Set{"type": string(s.Type)} }, table: tables.Secrets(),
 		},
 		declaration[*corev1.Service]{
 			resource: "services", list: &corev1.ServiceList{}, short: "svc", inAll: true, names: apivalidation.NameIsDNS1035Label,
-			defaults: defaults.Service, prepare: prepareService,
+			defaults: defaults.Service, prepare: prepareService, validate: validation.Service, status: validation.ServiceStatus,
 			fields: serviceFields, table: tables.Services(),
 		},
 		declaration[*corev1.Endpoints]{
 			resource: "endpoints", list: &corev1.EndpointsList{}, short: "ep",
-			defaults: defaults.Endpoints, table: tables.Endpoints(),
+			defaults: defaults.Endpoints, validate: validation.Endpoints, table: tables.Endpoints(),
 		},
 		declaration[*corev1.PersistentVolume]{
 			resource: "persistentvolumes", list: &corev1.PersistentVolumeList{}, short: "pv", clusterWide: true,
-			defaults: defaults.PersistentVolume, prepare: prepareVolume,
+			defaults: defaults.PersistentVolume, prepare: prepareVolume, validate: validation.PersistentVolume,
 			subresources: map[string]subresource[*corev1.PersistentVolume]{"status": {prepare: prepareVolumeStatus}},
 			table:        tables.PersistentVolumes(),
 		},
 		declaration[*corev1.PersistentVolumeClaim]{
 			resource: "persistentvolumeclaims", list: &corev1.PersistentVolumeClaimList{}, short: "pvc",
-			defaults: defaults.PersistentVolumeClaim, prepare: prepareClaim,
+			defaults: defaults.PersistentVolumeClaim, prepare: prepareClaim, validate: validation.PersistentVolumeClaim,
 			table: tables.PersistentVolumeClaims(),
 		},
 	)
@@ -118,7 +119,7 @@ func appsKinds() []*Kind {
 	return group(appsv1.SchemeGroupVersion,
 		declaration[*appsv1.ReplicaSet]{
 			resource: "replicasets", list: &appsv1.ReplicaSetList{}, short: "rs", inAll: true, generation: specChanged[*appsv1.ReplicaSet],
-			defaults: defaults.ReplicaSet,
+			defaults: defaults.ReplicaSet, validate: validation.ReplicaSet,
 			scale: &scale[*appsv1.ReplicaSet]{
 				func(rs *appsv1.ReplicaSet) **int32 { return &rs.Spec.Replicas },
 				func(rs *appsv1.ReplicaSet) (int32, *metav1.LabelSelector) {
@@ -129,7 +130,7 @@ func appsKinds() []*Kind {
 		},
 		declaration[*appsv1.Deployment]{
 			resource: "deployments", list: &appsv1.DeploymentList{}, short: "deploy", inAll: true, generation: deploymentChanged,
-			defaults: defaults.Deployment,
+			defaults: defaults.Deployment, validate: validation.Deployment,
 			scale: &scale[*appsv1.Deployment]{
 				func(d *appsv1.Deployment) **int32 { return &d.Spec.Replicas },
 				func(d *appsv1.Deployment) (int32, *metav1.LabelSelector) { return d.Status.Replicas, d.Spec.Selector },
@@ -138,7 +139,7 @@ func appsKinds() []*Kind {
 		},
 		declaration[*appsv1.StatefulSet]{
 			resource: "statefulsets", list: &appsv1.StatefulSetList{}, short: "sts", inAll: true, names: apivalidation.NameIsDNSLabel,
-			generation: specChanged[*appsv1.StatefulSet], defaults: defaults.StatefulSet,
+			generation: specChanged[*appsv1.StatefulSet], defaults: defaults.StatefulSet, validate: validation.StatefulSet,
 			scale: &scale[*appsv1.StatefulSet]{
 				func(s *appsv1.StatefulSet) **int32 { return &s.Spec.Replicas },
 				func(s *appsv1.StatefulSet) (int32, *metav1.LabelSelector) { return s.Status.Replicas, s.Spec.Selector },
@@ -147,11 +148,11 @@ func appsKinds() []*Kind {
 		},
 		declaration[*appsv1.DaemonSet]{
 			resource: "daemonsets", list: &appsv1.DaemonSetList{}, short: "ds", inAll: true, generation: specChanged[*appsv1.DaemonSet],
-			defaults: defaults.DaemonSet, prepare: prepareDaemonSet, table: tables.DaemonSets(),
+			defaults: defaults.DaemonSet, prepare: prepareDaemonSet, validate: validation.DaemonSet, table: tables.DaemonSets(),
 		},
 		declaration[*appsv1.ControllerRevision]{
 			resource: "controllerrevisions", list: &appsv1.ControllerRevisionList{},
-			table: tables.ControllerRevisions(),
+			validate: validation.ControllerRevision, table: tables.ControllerRevisions(),
 		},
 	)
 }
@@ -160,11 +161,11 @@ func batchKinds() []*Kind {
 	return group(batchv1.SchemeGroupVersion,
 		declaration[*batchv1.Job]{
 			resource: "jobs", list: &batchv1.JobList{}, inAll: true, generation: specChanged[*batchv1.Job],
-			defaults: defaults.Job, prepare: prepareJob, fields: jobFields, table: tables.Jobs(),
+			defaults: defaults.Job, prepare: prepareJob, validate: validation.Job, fields: jobFields, table: tables.Jobs(),
 		},
 		declaration[*batchv1.CronJob]{
 			resource: "cronjobs", list: &batchv1.CronJobList{}, short: "cj", inAll: true, generation: specChanged[*batchv1.CronJob],
-			defaults: defaults.CronJob, table: tables.CronJobs(),
+			defaults: defaults.CronJob, validate: validation.CronJob, table: tables.CronJobs(),
 		},
 	)
 }
@@ -172,20 +173,20 @@ func batchKinds() []*Kind {
 func rbacKinds() []*Kind {
 	return group(rbacv1.SchemeGroupVersion,
 		declaration[*rbacv1.Role]{
-			resource: "roles", list: &rbacv1.RoleList{},
-			table: tables.Roles[*rbacv1.Role](),
+			resource: "roles", list: &rbacv1.RoleList{}, names: validation.PathSegmentName,
+			validate: validation.Role, table: tables.Roles[*rbacv1.Role](),
 		},
 		declaration[*rbacv1.RoleBinding]{
-			resource: "rolebindings", list: &rbacv1.RoleBindingList{},
-			defaults: defaults.RoleBinding, table: tables.RoleBindings(),
+			resource: "rolebindings", list: &rbacv1.RoleBindingList{}, names: validation.PathSegmentName,
+			defaults: defaults.RoleBinding, validate: validation.RoleBinding, table: tables.RoleBindings(),
 		},
 		declaration[*rbacv1.ClusterRole]{
-			resource: "clusterroles", list: &rbacv1.ClusterRoleList{}, clusterWide: true,
-			table: tables.Roles[*rbacv1.ClusterRole](),
+			resource: "clusterroles", list: &rbacv1.ClusterRoleList{}, clusterWide: true, names: validation.PathSegmentName,
+			validate: validation.ClusterRole, table: tables.Roles[*rbacv1.ClusterRole](),
 		},
 		declaration[*rbacv1.ClusterRoleBinding]{
-			resource: "clusterrolebindings", list: &rbacv1.ClusterRoleBindingList{}, clusterWide: true,
-			defaults: defaults.ClusterRoleBinding, table: tables.ClusterRoleBindings(),
+			resource: "clusterrolebindings", list: &rbacv1.ClusterRoleBindingList{}, clusterWide: true, names: validation.PathSegmentName,
+			defaults: defaults.ClusterRoleBinding, validate: validation.ClusterRoleBinding, table: tables.ClusterRoleBindings(),
 		},
 	)
 }
@@ -195,27 +196,27 @@ func soleKinds() []*Kind {
 	return []*Kind{
 		declaration[*autoscalingv2.HorizontalPodAutoscaler]{
 			resource: "horizontalpodautoscalers", list: &autoscalingv2.HorizontalPodAutoscalerList{}, short: "hpa", inAll: true,
-			defaults: defaults.Autoscaler, table: tables.Autoscalers(),
+			defaults: defaults.Autoscaler, validate: validation.Autoscaler, table: tables.Autoscalers(),
 		}.kind(autoscalingv2.SchemeGroupVersion),
 		declaration[*policyv1.PodDisruptionBudget]{
-			resource: "poddisruptionbudgets", list: &policyv1.PodDisruptionBudgetList{}, short: "pdb",
-			generation: specChanged[*policyv1.PodDisruptionBudget], table: tables.DisruptionBudgets(),
+			resource: "poddisruptionbudgets", list: &policyv1.PodDisruptionBudgetList{}, short: "pdb", names: validation.PathSegmentName,
+			generation: specChanged[*policyv1.PodDisruptionBudget], validate: validation.DisruptionBudget, table: tables.DisruptionBudgets(),
 		}.kind(policyv1.SchemeGroupVersion),
 		declaration[*discoveryv1.EndpointSlice]{
 			resource: "endpointslices", list: &discoveryv1.EndpointSliceList{}, generation: sliceChanged,
-			defaults: defaults.EndpointSlice, table: tables.EndpointSlices(),
+			defaults: defaults.EndpointSlice, validate: validation.EndpointSlice, table: tables.EndpointSlices(),
 		}.kind(discoveryv1.SchemeGroupVersion),
 		declaration[*storagev1.StorageClass]{
 			resource: "storageclasses", list: &storagev1.StorageClassList{}, short: "sc", clusterWide: true,
-			defaults: defaults.StorageClass, table: tables.StorageClasses(),
+			defaults: defaults.StorageClass, validate: validation.StorageClass, table: tables.StorageClasses(),
 		}.kind(storagev1.SchemeGroupVersion),
 		declaration[*schedulingv1.PriorityClass]{
 			resource: "priorityclasses", list: &schedulingv1.PriorityClassList{}, short: "pc", clusterWide: true,
 			generation: func(_, _ *schedulingv1.PriorityClass) bool { return false },
-			defaults:   defaults.PriorityClass, table: tables.PriorityClasses(),
+			defaults:   defaults.PriorityClass, validate: validation.PriorityClass, table: tables.PriorityClasses(),
 		}.kind(schedulingv1.SchemeGroupVersion),
 		declaration[*coordinationv1.Lease]{
-			resource: "leases", list: &coordinationv1.LeaseList{}, table: tables.Leases(),
+			resource: "leases", list: &coordinationv1.LeaseList{}, validate: validation.Lease, table: tables.Leases(),
 		}.kind(coordinationv1.SchemeGroupVersion),
 	}
 }

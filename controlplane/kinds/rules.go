@@ -6,6 +6,8 @@ import (
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"coracle/controlplane/kinds/validation"
 )
 
 type validator[T any] func(object, old T) field.ErrorList
@@ -24,10 +26,8 @@ func typed[T apiObject](object, old runtime.Object) (T, T) {
 
 func (d declaration[T]) rules() Rules {
 	return Rules{
-		Prepare: func(object, old runtime.Object) { d.prepareWrite(typed[T](object, old)) },
-		Validate: func(object, old runtime.Object) field.ErrorList {
-			return nil
-		},
+		Prepare:  func(object, old runtime.Object) { d.prepareWrite(typed[T](object, old)) },
+		Validate: func(object, old runtime.Object) field.ErrorList { return d.validateWrite(typed[T](object, old)) },
 		Warnings: func(object, old runtime.Object) []string { return nil },
 	}
 }
@@ -54,6 +54,22 @@ func (d declaration[T]) prepareWrite(object, old T) {
 	}
 }
 
+func (d declaration[T]) validateWrite(object, old T) (errs field.ErrorList) {
+	var absent T
+	switch {
+	case old != absent:
+		errs = validation.MetadataUpdate(object, old)
+	case d.names != nil:
+		errs = validation.Metadata(object, !d.clusterWide, d.names)
+	default:
+		errs = validation.Metadata(object, !d.clusterWide, apivalidation.NameIsDNSSubdomain)
+	}
+	if d.validate != nil {
+		errs = append(errs, d.validate(object, old)...)
+	}
+	return errs
+}
+
 func (d declaration[T]) subresourceRules() map[string]Rules {
 	rules := map[string]Rules{}
 	if _, has := reflect.TypeFor[T]().Elem().FieldByName("Status"); has {
@@ -71,7 +87,7 @@ func (s subresource[T]) rules() Rules {
 	return Rules{
 		Prepare: func(object, old runtime.Object) { s.prepare(object.(T), old.(T)) },
 		Validate: func(object, old runtime.Object) field.ErrorList {
-			errs := apivalidation.ValidateObjectMetaAccessorUpdate(object.(T), old.(T), field.NewPath("metadata"))
+			errs := validation.MetadataUpdate(object.(T), old.(T))
 			if s.validate != nil {
 				errs = append(errs, s.validate(object.(T), old.(T))...)
 			}

@@ -23,8 +23,7 @@ func prepareService(service, old *corev1.Service) {
 	if spec.ClusterIP != "" && len(spec.ClusterIPs) == 0 {
 		spec.ClusterIPs = []string{spec.ClusterIP}
 	}
-	// With neither an address nor pods, nothing ties a Service to one family.
-	unbound := servicetype.Headless(spec) && len(spec.Selector) == 0
+	unbound := servicetype.Unbound(spec)
 	if spec.IPFamilyPolicy == nil {
 		spec.IPFamilyPolicy = new(corev1.IPFamilyPolicySingleStack)
 		if unbound {

@@ -26,3 +26,7 @@ func HasHealthCheck(spec *corev1.ServiceSpec) bool {
 func External(spec *corev1.ServiceSpec) bool {
 	return HasNodePorts(spec) || spec.Type == corev1.ServiceTypeClusterIP && len(spec.ExternalIPs) > 0
 }
+
+// Unbound reports whether the Service has neither an address nor pods, so that
+// nothing ties it to an IP family.
+func Unbound(spec *corev1.ServiceSpec) bool { return Headless(spec) && len(spec.Selector) == 0 }
