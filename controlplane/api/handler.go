@@ -1,0 +1,109 @@
+package api
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"runtime"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/version"
+	"k8s.io/apiserver/pkg/authorization/authorizer"
+	"k8s.io/apiserver/pkg/endpoints/filters"
+	"k8s.io/apiserver/pkg/endpoints/filters/impersonation"
+	"k8s.io/apiserver/pkg/endpoints/handlers/responsewriters"
+	"k8s.io/apiserver/pkg/endpoints/request"
+
+	"coracle/controlplane/api/discovery"
+	"coracle/controlplane/api/endpoint"
+	"coracle/controlplane/api/identity"
+	"coracle/controlplane/api/openapi"
+	"coracle/controlplane/api/scheme"
+)
+
+// kubernetesVersion is the release whose behaviour the API has.
+var kubernetesVersion = version.Info{
+	Major: "1", Minor: "34", GitVersion: "v1.34.0+coracle",
+	GoVersion: runtime.Version(), Compiler: runtime.Compiler, Platform: runtime.GOOS + "/" + runtime.GOARCH,
+}
+
+const extensionPrefix = "/coracle/"
+
+// handler wraps the router in its filters. A request meets the last one first.
+func (s *Server) handler(router *endpoint.Router) (http.Handler, error) {
+	paths, err := s.nonResourcePaths()
+	if err != nil {
+		return nil, err
+	}
+	var h http.Handler = http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		if info, _ := request.RequestInfoFrom(req.Context()); info.IsResourceRequest {
+			router.ServeHTTP(w, req)
+		} else {
+			paths.ServeHTTP(w, req)
+		}
+	})
+	h = withLimits(h, router)
+	h = filters.WithAuthorization(h, authorizer.AuthorizerFunc(s.authorize), scheme.Codecs)
+	h = impersonation.WithImpersonation(h, s.rights, scheme.Codecs)
+	h = filters.WithAuthentication(h, identity.Authenticator(s.tokens), filters.Unauthorized(scheme.Codecs), nil, nil)
+	h = s.withCurrentView(h)
+	h = filters.WithWarningRecorder(filters.WithCacheControl(h))
+	return filters.WithRequestInfo(h, &request.RequestInfoFactory{
+		APIPrefixes: sets.NewString("api", "apis"), GrouplessAPIPrefixes: sets.NewString("api"),
+	}), nil
+}
+
+// authorize demands the right to create for a session in a pod, even when it is opened
+// with the GET of a WebSocket. Otherwise the right to read everything would include a shell.
+func (s *Server) authorize(ctx context.Context, asked authorizer.Attributes) (authorizer.Decision, string, error) {
+	name := asked.GetSubresource()
+	if asked.GetResource() == "pods" && name != "log" && s.config.PodStreams[name] != nil {
+		asked = creation{asked}
+	}
+	return s.rights.Authorize(ctx, asked)
+}
+
+type creation struct{ authorizer.Attributes }
+
+func (creation) GetVerb() string { return "create" }
+
+// withCurrentView lets identities, rights and admission reflect every acknowledged write.
+func (s *Server) withCurrentView(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		if err := s.registry.CatchUp(req.Context()); err != nil {
+			endpoint.Refuse(w, req, apierrors.NewServiceUnavailable("the server is stopping"))
+			return
+		}
+		next.ServeHTTP(w, req)
+	})
+}
+
+func (s *Server) nonResourcePaths() (*http.ServeMux, error) {
+	mux := http.NewServeMux()
+	mux.HandleFunc("/", endpoint.NotFound)
+	for _, path := range []string{"/version", "/version/{$}"} {
+		mux.HandleFunc("GET "+path, func(w http.ResponseWriter, _ *http.Request) {
+			responsewriters.WriteRawJSON(http.StatusOK, kubernetesVersion, w)
+		})
+	}
+	for _, path := range []string{"/healthz", "/livez", "/readyz"} {
+		mux.HandleFunc("GET "+path, s.health)
+	}
+	if s.config.Extension != nil {
+		mux.Handle(extensionPrefix, s.config.Extension)
+	}
+	openapi.Install(mux)
+	return mux, discovery.Install(mux, s.endpoints, s.config.Address.String())
+}
+
+func (s *Server) health(w http.ResponseWriter, req *http.Request) {
+	ctx, cancel := context.WithTimeout(req.Context(), 2*time.Second)
+	defer cancel()
+	if _, err := s.config.Store.Client().KV.Get(ctx, "/health"); err != nil {
+		http.Error(w, "the store does not answer: "+err.Error(), http.StatusInternalServerError)
+		return
+	}
+	fmt.Fprint(w, "ok")
+}

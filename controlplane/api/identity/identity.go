@@ -1,0 +1,33 @@
+// Package identity tells who sent a request, by a client certificate or a service
+// account's token, and issues those tokens. Nobody is anonymous.
+package identity
+
+import (
+	"net/http"
+	"time"
+
+	"k8s.io/apiserver/pkg/authentication/authenticator"
+	"k8s.io/apiserver/pkg/authentication/group"
+	"k8s.io/apiserver/pkg/authentication/request/bearertoken"
+	"k8s.io/apiserver/pkg/authentication/request/union"
+	"k8s.io/apiserver/pkg/authentication/request/websocket"
+	"k8s.io/apiserver/pkg/authentication/request/x509"
+)
+
+// Authenticator accepts the tokens, and any certificate that the TLS handshake verified.
+func Authenticator(tokens *Tokens) authenticator.Request {
+	return group.NewAuthenticatedGroupAdder(union.New(
+		authenticator.RequestFunc(byCertificate), bearertoken.New(tokens), websocket.NewProtocolAuthenticator(tokens)))
+}
+
+func byCertificate(req *http.Request) (*authenticator.Response, bool, error) {
+	if req.TLS == nil || len(req.TLS.VerifiedChains) == 0 {
+		return nil, false, nil
+	}
+	// A connection can outlive the certificate that opened it.
+	chain := req.TLS.VerifiedChains[0]
+	if time.Now().After(chain[0].NotAfter) {
+		return nil, false, nil
+	}
+	return x509.CommonNameUserConversion(chain)
+}

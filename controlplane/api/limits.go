@@ -1,0 +1,58 @@
+package api
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apiserver/pkg/endpoints/request"
+
+	"coracle/controlplane/api/endpoint"
+)
+
+const (
+	maxRequests    = 400
+	maxStreams     = 2000
+	requestTimeout = time.Minute
+)
+
+// withLimits refuses a request at once when too many are open or its body is too large.
+// Watches, sessions and uploads are counted apart, and have no deadline.
+func withLimits(next http.Handler, router *endpoint.Router) http.Handler {
+	requests, streams := semaphore.NewWeighted(maxRequests), semaphore.NewWeighted(maxStreams)
+	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		info, _ := request.RequestInfoFrom(req.Context())
+		lasting := info.Verb == "watch" || router.Streams(info) || strings.HasPrefix(info.Path, extensionPrefix)
+		open, limit := requests, maxRequests
+		if lasting {
+			open, limit = streams, maxStreams
+		}
+		if !open.TryAcquire(1) {
+			endpoint.Refuse(w, req, apierrors.NewTooManyRequests(fmt.Sprintf("%d requests like this one are open already; try again shortly", limit), 1))
+			return
+		}
+		defer open.Release(1)
+		switch {
+		case lasting:
+			next.ServeHTTP(w, req)
+		case req.ContentLength > endpoint.MaxBodyBytes:
+			endpoint.Refuse(w, req, apierrors.NewRequestEntityTooLargeError(fmt.Sprintf("limit is %d", endpoint.MaxBodyBytes)))
+		default:
+			serveInTime(next, w, req)
+		}
+	})
+}
+
+// serveInTime keeps a client that sends or reads slowly from holding its place for long.
+func serveInTime(next http.Handler, w http.ResponseWriter, req *http.Request) {
+	deadline, connection := time.Now().Add(requestTimeout), http.NewResponseController(w)
+	// These fail only on a connection that has closed, which the handler will notice.
+	_, _ = connection.SetReadDeadline(deadline), connection.SetWriteDeadline(deadline)
+	ctx, cancel := context.WithDeadline(req.Context(), deadline)
+	defer cancel()
+	next.ServeHTTP(w, req.WithContext(ctx))
+}

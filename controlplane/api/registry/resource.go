@@ -1,0 +1,181 @@
+package registry
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metainternalversion "k8s.io/apimachinery/pkg/apis/meta/internalversion"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/apiserver/pkg/registry/generic"
+	genericregistry "k8s.io/apiserver/pkg/registry/generic/registry"
+	"k8s.io/apiserver/pkg/registry/rest"
+
+	"coracle/controlplane/admission"
+	"coracle/controlplane/kinds"
+	"coracle/controlplane/view"
+)
+
+const eventLifetime = time.Hour
+
+// returnedOnDelete lists the kinds whose deletion answers with the object, not a Status.
+var returnedOnDelete = sets.New("Namespace", "PersistentVolume", "PersistentVolumeClaim", "Pod", "PodTemplate", "Service", "ServiceAccount", "StorageClass")
+
+// A resource is the generic store for one kind, with admission and locking around its writes.
+type resource struct {
+	*genericregistry.Store
+	registry *Registry
+	kind     *kinds.Kind
+	ways     map[string]way // by subresource
+}
+
+func (r *Registry) newResource(kind *kinds.Kind) (*resource, error) {
+	backend, err := newBackend(r.Store, kind)
+	if err != nil {
+		return nil, err
+	}
+	res := &resource{registry: r, kind: kind, ways: map[string]way{}}
+	rules := newStrategy(kind, kind.Rules)
+	res.Store = &genericregistry.Store{
+		NewFunc:                   kind.New,
+		NewListFunc:               kind.NewList,
+		DefaultQualifiedResource:  kind.GroupVersion.WithResource(kind.Resource).GroupResource(),
+		SingularQualifiedResource: kind.GroupVersion.WithResource(strings.ToLower(kind.Name)).GroupResource(),
+		CreateStrategy:            rules,
+		UpdateStrategy:            rules,
+		DeleteStrategy:            rules,
+		TableConvertor:            table{kind},
+		ReturnDeletedObject:       returnedOnDelete.Has(kind.Name),
+		Storage:                   backend,
+		BeginCreate: func(ctx context.Context, object runtime.Object, _ *metav1.CreateOptions) (genericregistry.FinishFunc, error) {
+			return nothingToFinish, res.admit(ctx, object, nil)
+		},
+		BeginUpdate: func(ctx context.Context, object, old runtime.Object, _ *metav1.UpdateOptions) (genericregistry.FinishFunc, error) {
+			return nothingToFinish, res.admit(ctx, object, old)
+		},
+	}
+	switch kind.Name {
+	case "Event":
+		res.TTLFunc = func(runtime.Object, uint64, bool) (uint64, error) { return uint64(eventLifetime.Seconds()), nil }
+	case "Namespace":
+		res.ShouldDeleteDuringUpdate, res.AfterDelete = namespaceIsEmptied, r.dropEvents
+	}
+	return res, res.CompleteWithOptions(&generic.StoreOptions{
+		RESTOptions: generic.RESTOptions{ResourcePrefix: kind.Resource, EnableGarbageCollection: true, DeleteCollectionWorkers: 16},
+		AttrFunc: func(object runtime.Object) (labels.Set, fields.Set, error) {
+			return object.(metav1.Object).GetLabels(), kind.Fields(object), nil
+		},
+	})
+}
+
+func nothingToFinish(context.Context, bool) {}
+
+// subresource returns a store that writes the same objects by other rules, and creates none.
+func (r *resource) subresource(rules kinds.Rules) *genericregistry.Store {
+	sub, strategy := *r.Store, newStrategy(r.kind, rules)
+	strategy.createdByUpdate = false
+	sub.UpdateStrategy = strategy
+	sub.BeginCreate = func(_ context.Context, object runtime.Object, _ *metav1.CreateOptions) (genericregistry.FinishFunc, error) {
+		return nil, apierrors.NewNotFound(r.DefaultQualifiedResource, object.(metav1.Object).GetName())
+	}
+	sub.BeginUpdate = func(_ context.Context, object, _ runtime.Object, _ *metav1.UpdateOptions) (genericregistry.FinishFunc, error) {
+		r.kind.Default(object)
+		return nothingToFinish, nil
+	}
+	return &sub
+}
+
+// admit completes or refuses a write to the object itself. Old is nil on creation.
+func (r *resource) admit(ctx context.Context, object, old runtime.Object) error {
+	r.kind.Default(object)
+	if r.admitByView(object, old) != nil {
+		// What the write needs may be stored, but not in the view yet.
+		if err := r.registry.CatchUp(ctx); err != nil {
+			return err
+		}
+		if err := r.admitByView(object, old); err != nil {
+			return err
+		}
+	}
+	if service, isService := object.(*corev1.Service); isService {
+		before, _ := old.(*corev1.Service)
+		return r.registry.allocate(ctx, service, before)
+	}
+	return r.registry.Guard(ctx, object, old)
+}
+
+func (r *resource) admitByView(object, old runtime.Object) (err error) {
+	r.registry.View.Read(func(reader *view.Reader) {
+		if old == nil {
+			err = admission.Create(reader, r.DefaultQualifiedResource, object.(view.Object))
+		} else {
+			err = admission.Update(reader, r.DefaultQualifiedResource, object.(view.Object), old.(view.Object))
+		}
+	})
+	return err
+}
+
+func (r *Registry) allocate(ctx context.Context, service, old *corev1.Service) error {
+	if err := r.CatchUp(ctx); err != nil {
+		return err
+	}
+	var stored []*corev1.Service
+	r.View.Read(func(reader *view.Reader) { stored = view.All[*corev1.Service](reader) })
+	return invalid(schema.GroupKind{Kind: "Service"}, service.Name, r.Services.Assign(service, old, stored))
+}
+
+func invalid(kind schema.GroupKind, name string, errs field.ErrorList) error {
+	if len(errs) == 0 {
+		return nil
+	}
+	return apierrors.NewInvalid(kind, name, errs)
+}
+
+// lock takes the locks for a write that may create or allocate.
+func (r *resource) lock() (unlock func()) {
+	if r.kind.Name != "Service" {
+		r.registry.creating.RLock()
+		return r.registry.creating.RUnlock
+	}
+	r.registry.allocating.Lock()
+	r.registry.creating.RLock()
+	return func() {
+		r.registry.creating.RUnlock()
+		r.registry.allocating.Unlock()
+	}
+}
+
+func (r *resource) Create(ctx context.Context, object runtime.Object, validate rest.ValidateObjectFunc, options *metav1.CreateOptions) (runtime.Object, error) {
+	defer r.lock()()
+	return r.Store.Create(ctx, object, validate, options)
+}
+
+func (r *resource) Update(ctx context.Context, name string, update rest.UpdatedObjectInfo, validateNew rest.ValidateObjectFunc,
+	validate rest.ValidateObjectUpdateFunc, mayCreate bool, options *metav1.UpdateOptions,
+) (runtime.Object, bool, error) {
+	defer r.lock()()
+	return r.Store.Update(ctx, name, update, validateNew, validate, mayCreate, options)
+}
+
+func (r *resource) Delete(ctx context.Context, name string, _ rest.ValidateObjectFunc, options *metav1.DeleteOptions) (runtime.Object, bool, error) {
+	if r.kind.Name == "Namespace" {
+		return r.deleteNamespace(ctx, name, options)
+	}
+	return r.Store.Delete(ctx, name, r.admitDeletion, options)
+}
+
+func (r *resource) DeleteCollection(ctx context.Context, _ rest.ValidateObjectFunc, options *metav1.DeleteOptions, list *metainternalversion.ListOptions) (runtime.Object, error) {
+	return r.Store.DeleteCollection(ctx, r.admitDeletion, options, list)
+}
+
+func (r *resource) admitDeletion(_ context.Context, object runtime.Object) error {
+	return admission.Delete(r.DefaultQualifiedResource, object.(metav1.Object).GetName())
+}
