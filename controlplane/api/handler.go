@@ -9,7 +9,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/apimachinery/pkg/version"
+	apiversion "k8s.io/apimachinery/pkg/version"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 	"k8s.io/apiserver/pkg/endpoints/filters"
 	"k8s.io/apiserver/pkg/endpoints/filters/impersonation"
@@ -21,11 +21,12 @@ import (
 	"coracle/controlplane/api/identity"
 	"coracle/controlplane/api/openapi"
 	"coracle/controlplane/api/scheme"
+	"coracle/internal/version"
 )
 
 // kubernetesVersion is the release whose behaviour the API has.
-var kubernetesVersion = version.Info{
-	Major: "1", Minor: "34", GitVersion: "v1.34.0+coracle",
+var kubernetesVersion = apiversion.Info{
+	Major: "1", Minor: "34", GitVersion: version.Kubernetes,
 	GoVersion: runtime.Version(), Compiler: runtime.Compiler, Platform: runtime.GOOS + "/" + runtime.GOARCH,
 }
 
@@ -49,7 +50,8 @@ func (s *Server) handler(router *endpoint.Router) (http.Handler, error) {
 	h = impersonation.WithImpersonation(h, s.rights, scheme.Codecs)
 	h = filters.WithAuthentication(h, identity.Authenticator(s.tokens), filters.Unauthorized(scheme.Codecs), nil, nil)
 	h = s.withCurrentView(h)
-	h = filters.WithWarningRecorder(filters.WithCacheControl(h))
+	// Nothing is audited, but the libraries' handlers need the context for it.
+	h = filters.WithAuditInit(filters.WithWarningRecorder(filters.WithCacheControl(h)))
 	return filters.WithRequestInfo(h, &request.RequestInfoFactory{
 		APIPrefixes: sets.NewString("api", "apis"), GrouplessAPIPrefixes: sets.NewString("api"),
 	}), nil

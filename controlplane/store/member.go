@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"strings"
 	"time"
 
 	"go.etcd.io/bbolt"
@@ -34,7 +35,7 @@ func startMember(ctx context.Context, log *slog.Logger, dir string) (*etcdserver
 func memberConfig(log *slog.Logger, dir string) config.ServerConfig {
 	logger := zap.New(zapcore.NewCore(
 		zapcore.NewConsoleEncoder(zapcore.EncoderConfig{MessageKey: "message"}),
-		zapcore.AddSync(slog.NewLogLogger(log.With("part", "etcd").Handler(), slog.LevelError).Writer()),
+		zapcore.AddSync(errorLog{log}),
 		zapcore.ErrorLevel))
 	// A lone member needs a peer address as its identity. Nothing listens there.
 	peer := types.MustNewURLs([]string{"https://127.0.0.1:2380"})
@@ -73,6 +74,16 @@ func memberConfig(log *slog.Logger, dir string) config.ServerConfig {
 		WarningApplyDuration:        time.Minute,
 		WarningUnaryRequestDuration: time.Minute,
 	}
+}
+
+type errorLog struct{ log *slog.Logger }
+
+func (l errorLog) Write(line []byte) (int, error) {
+	// A new member says this if it looks before its first commit, and looks again later.
+	if text := strings.TrimSpace(string(line)); !strings.Contains(text, "cannot detect storage schema version") {
+		l.log.Error("etcd failed", "cause", text)
+	}
+	return len(line), nil
 }
 
 // awaitLeader has a lone member stand for election at once, not after its timeout.

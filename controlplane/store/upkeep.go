@@ -32,7 +32,7 @@ func (s *Store) keepSmall(ctx context.Context) error {
 		previous := mark
 		mark = s.Revision()
 		if err := s.Compact(ctx, previous); err != nil && ctx.Err() == nil {
-			s.log.Warn("the store was not compacted; it will be tried again", "error", err)
+			s.log.Warn("the store was not compacted; it will be tried again", "cause", err)
 		}
 	}
 }

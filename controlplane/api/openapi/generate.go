@@ -1,0 +1,46 @@
+//go:build ignore
+
+// Generate writes the documents. It is run by generate.sh, which makes the package definitions.
+package main
+
+import (
+	"context"
+	"log"
+	"log/slog"
+	"net/http"
+	"net/netip"
+	"os"
+
+	"coracle/controlplane/api"
+	"coracle/controlplane/api/openapi/definitions"
+	"coracle/controlplane/api/openapi/document"
+	"coracle/controlplane/store"
+)
+
+func main() {
+	if err := generate(); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func generate() error {
+	dir, err := os.MkdirTemp("", "openapi")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	etcd, err := store.Open(context.Background(), slog.Default(), dir)
+	if err != nil {
+		return err
+	}
+	defer etcd.Close()
+	none := http.NotFoundHandler()
+	server, err := api.New(api.Config{
+		Store: etcd, ServiceRange: netip.MustParsePrefix("10.96.0.0/16"),
+		PodStreams: map[string]http.Handler{"log": none, "exec": none, "attach": none, "portforward": none},
+	})
+	if err != nil {
+		return err
+	}
+	return document.WriteAll("data", server.Endpoints(), definitions.GetOpenAPIDefinitions)
+}
