@@ -33,13 +33,13 @@ build:
 
 images: .tools/images.tar
 
-.tools/images.tar: $(wildcard test/app/*.go test/images/*.go) | .tools/packages
+.tools/images.tar: $(wildcard test/app/*.go test/images/*.go) | .tools/programs
 	$(GO) build -o .tools/ -ldflags='-s -w' ./test/app ./test/images
-	.tools/images .tools/packages .tools/app $@
+	.tools/images .tools/programs .tools/app $@
 	@$(GIVE_BACK)
 
-.tools/packages:
-	scripts/unpack-packages.sh $@
+.tools/programs:
+	scripts/gather-programs.sh $@
 
 root:
 	@[ "$$(id -u)" = 0 ] || { echo 'this needs root: run sudo make $(MAKECMDGOALS)' >&2; exit 1; }
@@ -79,7 +79,7 @@ bench: root build images
 
 compare: root build images
 	@scripts/install.sh peer
-	@test/peer/compare.sh
+	@test/peer/compare.sh $(SCRIPTS)
 
 clean:
 	rm -rf bin .tools

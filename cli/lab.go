@@ -21,7 +21,7 @@ func labCommand() *cobra.Command {
 	name := new(string)
 	cmd := group("lab", "Run a cluster on this machine, and break it",
 		labUpCommand(name), labDownCommand(name), labStatusCommand(name),
-		labKillCommand(name), labStartCommand(name), labShellCommand(name), labLogsCommand(name))
+		labKillCommand(name), labStartCommand(name), labShellCommand(name), labLogsCommand(name), labKubeconfigCommand(name))
 	cmd.PersistentFlags().StringVar(name, "name", "lab", "the lab's name")
 	cmd.PersistentPreRunE = func(*cobra.Command, []string) error {
 		// After a plain `su`, or under cron, PATH lacks the system's programs.
@@ -92,6 +92,17 @@ func labStatusCommand(name *string) *cobra.Command {
 			fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\n", h.Name, power(h), status, h.Address, pods, restarts)
 		}
 		return table.Flush()
+	})
+}
+
+func labKubeconfigCommand(name *string) *cobra.Command {
+	cmd := &cobra.Command{Use: "kubeconfig", Short: "Print a kubeconfig with only the lab in it", Args: needs(0, 0)}
+	return onLab(name, cmd, func(l *lab.Lab, _ []string) error {
+		text, err := os.ReadFile(l.AdminKubeconfig())
+		if err == nil {
+			_, err = cmd.OutOrStdout().Write(text)
+		}
+		return err
 	})
 }
 

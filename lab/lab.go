@@ -86,6 +86,9 @@ func (l *Lab) Select(names []string) ([]*Host, error) {
 // LogFile holds all that a host's program has printed.
 func (l *Lab) LogFile(h *Host) string { return filepath.Join(l.disk(h), "log") }
 
+// AdminKubeconfig is the file that gives full access to the lab's cluster.
+func (l *Lab) AdminKubeconfig() string { return l.serverFile("admin.kubeconfig") }
+
 func (l *Lab) server() *Host { return l.Hosts[0] }
 
 func (l *Lab) nodes() []*Host {

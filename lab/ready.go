@@ -79,7 +79,7 @@ func awaitFile(ctx context.Context, file string) ([]byte, error) {
 
 // awaitNodes returns when every node is Ready, and notes their pod ranges.
 func (l *Lab) awaitNodes(ctx context.Context, progress func(string)) error {
-	if _, err := awaitFile(ctx, l.serverFile(adminKubeconfig)); err != nil {
+	if _, err := awaitFile(ctx, l.AdminKubeconfig()); err != nil {
 		return err
 	}
 	client, err := l.nodeClient()
@@ -148,7 +148,7 @@ func (l *Lab) ReadyNodes(ctx context.Context) (map[string]bool, error) {
 }
 
 func (l *Lab) nodeClient() (coreclient.NodeInterface, error) {
-	config, err := clientcmd.BuildConfigFromFlags("", l.serverFile(adminKubeconfig))
+	config, err := clientcmd.BuildConfigFromFlags("", l.AdminKubeconfig())
 	if err != nil {
 		return nil, err
 	}

@@ -15,10 +15,9 @@ import (
 
 // What the lab knows of the programs that it runs.
 const (
-	serverProgram   = "coracle-server"
-	agentProgram    = "coracle-agent"
-	adminKubeconfig = "admin.kubeconfig"
-	joinToken       = "join-token"
+	serverProgram = "coracle-server"
+	agentProgram  = "coracle-agent"
+	joinToken     = "join-token"
 
 	hostBinaries  = "/opt/coracle/bin"
 	hostDataDir   = "/var/lib/coracle"

@@ -70,7 +70,7 @@ func (l *Lab) build(ctx context.Context, options Options) error {
 	if err := l.route(); err != nil {
 		return err
 	}
-	admin, err := clientcmd.LoadFromFile(l.serverFile(adminKubeconfig))
+	admin, err := clientcmd.LoadFromFile(l.AdminKubeconfig())
 	if err != nil {
 		return err
 	}

@@ -1,10 +1,10 @@
 // Command images builds the test images, which are also the demo's stand-ins,
 // from Debian's programs. It needs no registry.
 //
-//	images PACKAGES APP ARCHIVE
+//	images PROGRAMS APP ARCHIVE
 //
-// PACKAGES is a folder with busybox-static, nginx and prometheus-node-exporter
-// unpacked, APP is test/app built, and ARCHIVE is written as by `docker save`.
+// PROGRAMS is a folder with a static busybox, nginx and prometheus-node-exporter,
+// APP is test/app built, and ARCHIVE is written as by `docker save`.
 package main
 
 import (
@@ -22,7 +22,7 @@ import (
 func main() {
 	log.SetFlags(0)
 	if len(os.Args) != 4 {
-		log.Fatal("usage: images PACKAGES APP ARCHIVE")
+		log.Fatal("usage: images PROGRAMS APP ARCHIVE")
 	}
 	tagged := map[name.Reference]v1.Image{}
 	for _, recipe := range recipes(os.Args[1], os.Args[2]) {

@@ -11,9 +11,9 @@ import (
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 )
 
-func recipes(packages, app string) []recipe {
-	nginx, exporter := filepath.Join(packages, "usr/sbin/nginx"), filepath.Join(packages, "usr/bin/prometheus-node-exporter")
-	base := busybox(packages).layer()
+func recipes(programs, app string) []recipe {
+	nginx, exporter := filepath.Join(programs, "nginx"), filepath.Join(programs, "prometheus-node-exporter")
+	base := busybox(filepath.Join(programs, "busybox")).layer()
 	web := nginxFiles().withLibrariesOf(nginx).layer()
 	nginxImage := func(version string, tags ...string) recipe {
 		return recipe{tags, []v1.Layer{base, web, nginxProgram(nginx, version).layer()}, v1.Config{
@@ -34,6 +34,8 @@ func recipes(packages, app string) []recipe {
 			[]v1.Layer{base, tree{"/bin/node_exporter": executable(exporter)}.withLibrariesOf(exporter).layer()},
 			v1.Config{Entrypoint: []string{"/bin/node_exporter"}, User: "nobody"},
 		},
+		// Kubernetes, which the benchmark also runs, needs a process in every pod's sandbox.
+		{[]string{"sandbox:1"}, []v1.Layer{base}, v1.Config{Entrypoint: []string{"sleep", "2147483647"}}},
 		appImage("1", "testapp:1"),
 		appImage("2", "testapp:2", "testapp:latest"),
 	}
@@ -44,11 +46,7 @@ const (
 	groups = "root:x:0:\nnogroup:x:65534:\nnobody:x:65534:\n"
 )
 
-func busybox(packages string) tree {
-	program, err := exec.LookPath(filepath.Join(packages, "bin/busybox"))
-	if err != nil {
-		program = filepath.Join(packages, "usr/bin/busybox")
-	}
+func busybox(program string) tree {
 	files := tree{
 		"/etc/passwd": text(users), "/etc/group": text(groups), "/etc/nsswitch.conf": text("hosts: files dns\n"),
 		"/tmp": folder(0o1777), "/root": folder(0o700), "/home": folder(0o755), "/usr/bin/env": link("/bin/busybox"),

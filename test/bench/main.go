@@ -1,0 +1,133 @@
+// Command bench gives Kubernetes and then Coracle the same work, and prints
+// their figures side by side. Run it from the repository's root, as root.
+//
+//	bench [-only kubernetes|coracle] [CASE...]
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"os/exec"
+	"os/signal"
+	"slices"
+	"strings"
+	"syscall"
+	"text/tabwriter"
+	"time"
+)
+
+// figure is one measurement. Lower is better.
+type figure struct {
+	Name  string
+	Value float64
+}
+
+type benchCase struct {
+	name    string
+	measure func(*cluster) []figure
+}
+
+var cases = []benchCase{
+	{"idle", idle}, {"pod", pod}, {"scale", scale}, {"statefulset", statefulSet}, {"rollout", rollout}, {"job", job},
+	{"exec", execCase}, {"logs", logs}, {"cp", cp}, {"port-forward", portForward}, {"apply", apply}, {"helm", helm},
+}
+
+var (
+	only   = flag.String("only", "", "measure only this system: kubernetes or coracle")
+	inside = flag.String("inside", "", "measure the cluster of $KUBECONFIG, leaving out the processes in these network `namespaces`")
+)
+
+func main() {
+	log.SetFlags(0)
+	flag.Parse()
+	chosen := choose(flag.Args())
+	if *inside != "" {
+		measure(chosen)
+		return
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	if *only != "" {
+		for _, f := range must(runOn(ctx, *only)) {
+			fmt.Printf("%-32s %.3f\n", f.Name, f.Value)
+		}
+		return
+	}
+	compare(must(runOn(ctx, "kubernetes")), must(runOn(ctx, "coracle")))
+}
+
+func choose(names []string) []benchCase {
+	var known []string
+	for _, c := range cases {
+		known = append(known, c.name)
+	}
+	for _, name := range names {
+		if !slices.Contains(known, name) {
+			log.Fatalf("there is no case %q; there are %s", name, strings.Join(known, ", "))
+		}
+	}
+	return slices.DeleteFunc(cases, func(c benchCase) bool { return len(names) > 0 && !slices.Contains(names, c.name) })
+}
+
+// runOn brings a system up, and runs this program again beside its API server.
+func runOn(ctx context.Context, system string) (figures []figure, err error) {
+	driver := func(ctx context.Context, args ...string) *exec.Cmd {
+		cmd := exec.CommandContext(ctx, "test/peer/"+system+".sh", args...)
+		cmd.Stderr = os.Stderr
+		return cmd
+	}
+	log.Printf("Measuring %s", system)
+	bystanders, began := networkNamespaces(), time.Now()
+	defer func() { err = errors.Join(err, driver(context.Background(), "down").Run()) }()
+	if err := driver(ctx, "up").Run(); err != nil {
+		return nil, fmt.Errorf("start %s: %w", system, err)
+	}
+	up := figure{"cluster up with images, s", time.Since(began).Seconds()}
+	output, err := driver(ctx, append([]string{"run", must(os.Executable()), "-inside", bystanders}, flag.Args()...)...).Output()
+	if err != nil {
+		return nil, fmt.Errorf("measure %s: %w", system, err)
+	}
+	err = json.Unmarshal(output, &figures)
+	return append([]figure{up}, figures...), err
+}
+
+func measure(chosen []benchCase) {
+	c := connect()
+	defer os.RemoveAll(c.scratch)
+	var figures []figure
+	for _, one := range chosen {
+		measured := one.measure(c)
+		log.Printf("  %s: %.3f", measured[0].Name, measured[0].Value)
+		figures = append(figures, measured...)
+	}
+	check(json.NewEncoder(os.Stdout).Encode(figures))
+}
+
+func compare(kubernetes, coracle []figure) {
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0)
+	fmt.Fprintln(table, "LOWER IS BETTER\tKUBERNETES\tCORACLE\tRATIO")
+	for i, theirs := range kubernetes {
+		ratio := "-"
+		if coracle[i].Value > 0 {
+			ratio = fmt.Sprintf("%.1fx", theirs.Value/coracle[i].Value)
+		}
+		fmt.Fprintf(table, "%s\t%.3f\t%.3f\t%s\n", theirs.Name, theirs.Value, coracle[i].Value, ratio)
+	}
+	check(table.Flush())
+}
+
+func check(err error) {
+	if err != nil {
+		log.Fatal("bench: ", err)
+	}
+}
+
+func must[T any](value T, err error) T {
+	check(err)
+	return value
+}
