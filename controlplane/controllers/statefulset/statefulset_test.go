@@ -1,0 +1,203 @@
+package statefulset
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"coracle/controlplane/controllers/garbage"
+	sim "coracle/controlplane/controllers/simulation"
+	"coracle/controlplane/kinds"
+	"coracle/controlplane/view"
+)
+
+type change = func(*appsv1.StatefulSet)
+
+func image(name string) change {
+	return func(s *appsv1.StatefulSet) { s.Spec.Template.Spec.Containers[0].Image = name }
+}
+func replicas(n int32) change { return func(s *appsv1.StatefulSet) { s.Spec.Replicas = &n } }
+func partition(n int32) change {
+	return func(s *appsv1.StatefulSet) { s.Spec.UpdateStrategy.RollingUpdate.Partition = &n }
+}
+func startAt(n int32) change {
+	return func(s *appsv1.StatefulSet) { s.Spec.Ordinals = &appsv1.StatefulSetOrdinals{Start: n} }
+}
+func parallel(s *appsv1.StatefulSet) { s.Spec.PodManagementPolicy = appsv1.ParallelPodManagement }
+func onDelete(s *appsv1.StatefulSet) {
+	s.Spec.UpdateStrategy = appsv1.StatefulSetUpdateStrategy{Type: appsv1.OnDeleteStatefulSetStrategyType}
+}
+func twoAtATime(s *appsv1.StatefulSet) {
+	s.Spec.UpdateStrategy.RollingUpdate.MaxUnavailable = new(intstr.FromInt32(2))
+}
+func retention(whenDeleted, whenScaled appsv1.PersistentVolumeClaimRetentionPolicyType) change {
+	return func(s *appsv1.StatefulSet) {
+		s.Spec.PersistentVolumeClaimRetentionPolicy = &appsv1.StatefulSetPersistentVolumeClaimRetentionPolicy{WhenDeleted: whenDeleted, WhenScaled: whenScaled}
+	}
+}
+
+func start(t *testing.T, seed uint64, changes ...change) *sim.Cluster {
+	c := sim.New(t, seed, Controller(), garbage.Controller(kinds.All()))
+	set := &appsv1.StatefulSet{ObjectMeta: metav1.ObjectMeta{Name: "web"}, Spec: appsv1.StatefulSetSpec{
+		Replicas: new(int32(3)), ServiceName: "peers", Selector: sim.Selector(), Template: sim.Template("v1"),
+		VolumeClaimTemplates: []corev1.PersistentVolumeClaim{sim.Claim("data")},
+	}}
+	for _, change := range changes {
+		change(set)
+	}
+	c.Create(set)
+	c.Settle()
+	return c
+}
+
+func apply(c *sim.Cluster, changes ...change) {
+	for _, change := range changes {
+		sim.Edit(c, "web", change)
+		c.Settle()
+	}
+}
+
+func web(c *sim.Cluster) *appsv1.StatefulSet { return sim.Get[*appsv1.StatefulSet](c, "web") }
+
+// images describes each pod as ordinal:image.
+func images(c *sim.Cluster) string {
+	var pods []string
+	for _, pod := range c.Pods() {
+		pods = append(pods, fmt.Sprintf("%d:%s", ordinalOf("web", pod.Name), pod.Spec.Containers[0].Image))
+	}
+	return strings.Join(pods, " ")
+}
+
+func TestEditsEndIn(t *testing.T) {
+	bad := image(sim.NeverReady)
+	for name, test := range map[string]struct {
+		first, then []change
+		want        string
+	}{
+		"ordered waits":         {[]change{bad}, nil, "0:never-ready"},
+		"parallel does not":     {[]change{bad, parallel}, nil, "0:never-ready 1:never-ready 2:never-ready"},
+		"bad from the start":    {[]change{bad}, []change{image("v2")}, "0:v2 1:v2 2:v2"},
+		"all bad in parallel":   {[]change{bad, parallel}, []change{image("v2")}, "0:v2 1:v2 2:v2"},
+		"a bad update stops":    {nil, []change{bad}, "0:v1 1:v1 2:never-ready"},
+		"and so does a crash":   {nil, []change{image(sim.Crashes)}, "0:v1 1:v1 2:crashes"},
+		"undo frees it":         {nil, []change{bad, image("v1")}, "0:v1 1:v1 2:v1"},
+		"partition":             {nil, []change{partition(2), image("v2")}, "0:v1 1:v1 2:v2"},
+		"regrown below it":      {nil, []change{partition(2), image("v2"), replicas(1), replicas(3)}, "0:v1 1:v1 2:v2"},
+		"on delete":             {[]change{onDelete}, []change{image("v2"), replicas(4)}, "0:v1 1:v1 2:v1 3:v2"},
+		"start ordinal":         {nil, []change{startAt(2)}, "2:v1 3:v1 4:v1"},
+		"two at a time":         {[]change{parallel}, []change{twoAtATime, bad}, "0:v1 1:never-ready 2:never-ready"},
+		"stuck, scaled to zero": {nil, []change{bad, replicas(0)}, ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := start(t, 1, test.first...)
+			apply(c, test.then...)
+			sim.Expect(t, "pods", images(c), test.want)
+		})
+	}
+}
+
+func TestIdentity(t *testing.T) {
+	c := start(t, 1)
+	c.Delete(sim.Get[*corev1.Pod](c, "web-1"))
+	c.Settle()
+	pod := sim.Get[*corev1.Pod](c, "web-1")
+	sim.Expect(t, "identity", []string{pod.Spec.Hostname, pod.Spec.Subdomain, pod.Labels[appsv1.PodIndexLabel], pod.Spec.Volumes[0].PersistentVolumeClaim.ClaimName},
+		[]string{"web-1", "peers", "1", "data-web-1"})
+	sim.Expect(t, "event", c.Recorded("SuccessfulCreate: create Pod web-1 in StatefulSet web successful"), true)
+}
+
+func TestRevisions(t *testing.T) {
+	c := start(t, 1, func(s *appsv1.StatefulSet) { s.Spec.RevisionHistoryLimit = new(int32(1)) })
+	apply(c, image("v2"), image("v3"), image("v2"))
+	numbers := map[int64]bool{}
+	for _, revision := range sim.List[*appsv1.ControllerRevision](c) {
+		numbers[revision.Revision] = revision.Name == web(c).Status.CurrentRevision
+	}
+	sim.Expect(t, "revisions, and which is current", numbers, map[int64]bool{3: false, 4: true})
+}
+
+func TestSilentNodesPodStays(t *testing.T) {
+	c := start(t, 1)
+	pod := sim.Get[*corev1.Pod](c, "web-2")
+	c.SetNodeReady(pod.Spec.NodeName, corev1.ConditionUnknown)
+	apply(c, image("v2"))
+	sim.Expect(t, "pod", sim.Get[*corev1.Pod](c, "web-2").UID, pod.UID)
+	sim.Expect(t, "status.replicas", web(c).Status.Replicas, 2)
+}
+
+func TestClaimRetention(t *testing.T) {
+	const all = "[data-web-0 data-web-1 data-web-2]"
+	for name, test := range map[string]struct {
+		first, later    change
+		scaled, deleted string
+	}{
+		"retain":          {retention("Retain", "Retain"), replicas(1), all, all},
+		"when scaled":     {retention("Retain", "Delete"), replicas(1), "[data-web-0]", "[data-web-0]"},
+		"when deleted":    {retention("Delete", "Retain"), replicas(1), all, "[]"},
+		"second thoughts": {retention("Delete", "Retain"), retention("Retain", "Retain"), all, all},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := start(t, 1, test.first)
+			apply(c, image("v2"), replicas(1), test.later)
+			sim.Expect(t, "claims after scaling", sim.Names(sim.List[*claim](c)), test.scaled)
+			c.Delete(web(c))
+			c.Settle()
+			sim.Expect(t, "claims after deletion", sim.Names(sim.List[*claim](c)), test.deleted)
+		})
+	}
+}
+
+func TestNoEditsBreakTheOrder(t *testing.T) {
+	sim.Seeds(t, 60, func(t *testing.T, seed uint64) {
+		c := start(t, seed)
+		c.CrashRate = 0.05
+		c.Observe = func(before, after view.Object) { checkOrder(t, c, before, after) }
+		for range 15 {
+			sim.Edit(c, "web", sim.Pick(c, image(sim.Pick(c, "v1", "v2", "v3", sim.NeverReady)), replicas(c.Rand.Int32N(6)), partition(c.Rand.Int32N(3))))
+			c.Run(time.Duration(c.Rand.IntN(3000)) * time.Millisecond)
+			if pods := c.Pods(); len(pods) > 0 && c.Rand.IntN(4) == 0 {
+				c.Delete(sim.Pick(c, pods...))
+			}
+		}
+		apply(c, partition(0), replicas(4), image("last"))
+		sim.Expect(t, "pods", images(c), "0:last 1:last 2:last 3:last")
+		sim.Expect(t, "current revision", web(c).Status.CurrentRevision, web(c).Status.UpdateRevision)
+	})
+}
+
+// checkOrder holds a change to OrderedReady's promises.
+func checkOrder(t *testing.T, c *sim.Cluster, before, after view.Object) {
+	serves := func(ordinal int) bool {
+		pod := sim.Get[*corev1.Pod](c, fmt.Sprint("web-", ordinal))
+		return pod != nil && sim.Serving(pod)
+	}
+	want := int(*web(c).Spec.Replicas)
+	if pod := sim.Born(before, after); pod != nil {
+		for below := range ordinalOf("web", pod.Name) {
+			if !serves(below) {
+				t.Fatalf("%s was made before web-%d served", pod.Name, below)
+			}
+		}
+	}
+	gone := sim.Condemned(before, after)
+	if gone == nil || !sim.Serving(gone) {
+		return
+	}
+	ordinal := ordinalOf("web", gone.Name)
+	for other := range want {
+		if other != ordinal && !serves(other) {
+			t.Fatalf("%s was deleted while web-%d did not serve", gone.Name, other)
+		}
+	}
+	for _, pod := range c.Pods() {
+		if other := ordinalOf("web", pod.Name); other > ordinal && (other >= want || !sim.Runs(web(c).Spec.Template.Spec.Containers[0].Image)(pod)) {
+			t.Fatalf("%s was deleted before %s", gone.Name, pod.Name)
+		}
+	}
+}
