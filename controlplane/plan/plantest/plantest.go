@@ -1,0 +1,183 @@
+// Package plantest runs controllers against a cluster in memory, with a clock that
+// the test moves. Passes are woken only by the view's tracker and by Recheck, and
+// writes meet each kind's real rules, so a missed wake-up or an invalid write shows.
+package plantest
+
+import (
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"coracle/controlplane/plan"
+	"coracle/controlplane/view"
+)
+
+// maxPasses is far more than any test needs, unless controllers fight.
+const maxPasses = 50_000
+
+// T is what the cluster needs of a test.
+type T interface {
+	Helper()
+	Fatalf(format string, arguments ...any)
+}
+
+// Cluster is not safe for concurrent use.
+type Cluster struct {
+	View *view.View
+	Now  time.Time
+	// Writes and Events are all that the controllers have done.
+	Writes []plan.Write
+	Events []plan.Event
+	// Random picks the order of passes, and lets their plans go stale before they apply.
+	Random *rand.Rand
+	// Check, if set, runs after each write.
+	Check func()
+
+	t        T
+	runners  []*runner
+	revision int
+}
+
+type runner struct {
+	plan.Controller
+	tracker *view.Tracker
+	due     []view.Key
+	timers  map[view.Key]time.Time
+	// running holds the plans that are made but not yet wholly applied.
+	running []running
+}
+
+type running struct {
+	subject view.Key
+	rest    plan.Plan
+}
+
+// New returns an empty cluster.
+func New(t T, controllers ...plan.Controller) *Cluster {
+	c := &Cluster{View: view.New(), Now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC), Random: rand.New(rand.NewPCG(1, 1)), t: t}
+	for _, controller := range controllers {
+		r := &runner{Controller: controller, timers: map[view.Key]time.Time{}}
+		if r.tracker = c.View.Track(controller.Kinds, r.wake); len(controller.Kinds) == 0 {
+			r.wake(view.Key{})
+		}
+		c.runners = append(c.runners, r)
+	}
+	return c
+}
+
+func (r *runner) wake(subject view.Key) {
+	if i, found := slices.BinarySearchFunc(r.due, subject, func(a, b view.Key) int {
+		return slices.Compare([]string{a.Kind, a.Namespace, a.Name}, []string{b.Kind, b.Namespace, b.Name})
+	}); !found {
+		r.due = slices.Insert(r.due, i, subject)
+	}
+}
+
+// Step makes one plan or one write, and reports whether there was any to make.
+func (c *Cluster) Step() bool {
+	c.t.Helper()
+	var steps []func()
+	for _, r := range c.runners {
+		for i := range r.running {
+			steps = append(steps, func() { c.proceed(r, i) })
+		}
+		for i, subject := range r.due {
+			if !slices.ContainsFunc(r.running, func(other running) bool { return other.subject == subject }) {
+				steps = append(steps, func() { c.begin(r, i) })
+			}
+		}
+	}
+	if len(steps) > 0 {
+		steps[c.Random.IntN(len(steps))]()
+	}
+	return len(steps) > 0
+}
+
+func (c *Cluster) begin(r *runner, i int) {
+	subject := r.due[i]
+	r.due = slices.Delete(r.due, i, i+1)
+	r.tracker.Read(subject, func(reader *view.Reader) {
+		next := r.Plan(plan.Pass{View: reader, Subject: subject, Now: c.Now})
+		if delete(r.timers, subject); !next.Recheck.IsZero() {
+			r.timers[subject] = next.Recheck
+		}
+		if len(next.Writes)+len(next.Events) > 0 {
+			r.running = append(r.running, running{subject, next})
+		}
+	})
+}
+
+func (c *Cluster) proceed(r *runner, i int) {
+	c.t.Helper()
+	current := &r.running[i]
+	if len(current.rest.Writes) == 0 {
+		c.Events = append(c.Events, current.rest.Events...)
+	} else if write := current.rest.Writes[0]; !c.write(write) {
+		r.wake(current.subject)
+	} else {
+		c.Writes, current.rest.Writes = append(c.Writes, write), current.rest.Writes[1:]
+		if write.Done != nil {
+			c.Events = append(c.Events, *write.Done)
+		}
+		if c.Check != nil {
+			c.Check()
+		}
+		return
+	}
+	r.running = slices.Delete(r.running, i, i+1)
+}
+
+// Settle runs until nothing is due, and then checks that a pass over every
+// subject, as after a restart, plans no write.
+func (c *Cluster) Settle() {
+	c.t.Helper()
+	for passes := 0; c.Step(); passes++ {
+		if passes == maxPasses {
+			c.t.Fatalf("the controllers never settle; the last write was %+v", c.Writes[len(c.Writes)-1])
+		}
+	}
+	for _, r := range c.runners {
+		subjects := view.NewDue()
+		if c.View.Track(r.Kinds, subjects.Add).Close(); len(r.Kinds) == 0 {
+			subjects.Add(view.Key{})
+		}
+		for _, subject := range subjects.Take() {
+			var next plan.Plan
+			c.View.Read(func(reader *view.Reader) { next = r.Plan(plan.Pass{View: reader, Subject: subject, Now: c.Now}) })
+			if len(next.Writes) > 0 {
+				c.t.Fatalf("nothing woke %s for %s, yet it plans to %s %+v", r.Name, subject, next.Writes[0].Verb, next.Writes[0].Object)
+			}
+		}
+	}
+}
+
+// Advance moves the clock, settling first and at each Recheck on the way.
+func (c *Cluster) Advance(by time.Duration) {
+	c.t.Helper()
+	end := c.Now.Add(by)
+	for c.Settle(); c.Now.Before(end); c.Settle() {
+		times := []time.Time{end}
+		for _, r := range c.runners {
+			times = slices.AppendSeq(times, maps.Values(r.timers))
+		}
+		c.Now = slices.MinFunc(times, time.Time.Compare)
+		for _, r := range c.runners {
+			for subject, at := range r.timers {
+				if !at.After(c.Now) {
+					r.wake(subject)
+				}
+			}
+		}
+	}
+}
+
+// Said returns the messages of the events with that reason.
+func (c *Cluster) Said(reason string) (messages []string) {
+	for _, event := range c.Events {
+		if event.Reason == reason {
+			messages = append(messages, event.Message)
+		}
+	}
+	return messages
+}
