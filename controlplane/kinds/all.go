@@ -44,7 +44,7 @@ func coreKinds() []*Kind {
 		declaration[*corev1.Namespace]{
 			resource: "namespaces", list: &corev1.NamespaceList{}, short: "ns", clusterWide: true, names: apivalidation.NameIsDNSLabel,
 			defaults: defaults.Namespace, prepare: prepareNamespace, validate: validation.Namespace, status: validation.NamespaceStatus,
-			subresources: map[string]subresource[*corev1.Namespace]{"finalize": {prepareFinalize, validation.Namespace}},
+			subresources: map[string]subresource[*corev1.Namespace]{"finalize": {prepare: prepareFinalize, validate: validation.Namespace}},
 			fields:       namespaceFields, table: tables.Namespaces(),
 		},
 		declaration[*corev1.Node]{
@@ -55,8 +55,8 @@ func coreKinds() []*Kind {
 			resource: "pods", list: &corev1.PodList{}, short: "po", inAll: true, generation: specChanged[*corev1.Pod],
 			defaults: defaults.Pod, prepare: preparePod, validate: validation.Pod,
 			subresources: map[string]subresource[*corev1.Pod]{
-				"status":              {preparePodStatus, validation.PodStatus},
-				"ephemeralcontainers": {prepareEphemeralContainers, validation.EphemeralContainers},
+				"status":              {prepare: preparePodStatus, validate: validation.PodStatus},
+				"ephemeralcontainers": {prepare: prepareEphemeralContainers, validate: validation.EphemeralContainers, toSpec: true},
 			},
 			fields: podFields, gracePeriod: podGracePeriod, table: tables.Pods(),
 		},

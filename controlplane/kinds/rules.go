@@ -2,11 +2,14 @@ package kinds
 
 import (
 	"reflect"
+	"slices"
 
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"coracle/controlplane/kinds/compat"
 	"coracle/controlplane/kinds/validation"
 )
 
@@ -16,6 +19,8 @@ type validator[T any] func(object, old T) field.ErrorList
 type subresource[T apiObject] struct {
 	prepare  func(object, old T)
 	validate validator[T]
+	// toSpec marks a subresource that can bring in fields that are not implemented.
+	toSpec bool
 }
 
 // typed returns the arguments of a rule as T. Old is nil on creation.
@@ -28,8 +33,22 @@ func (d declaration[T]) rules() Rules {
 	return Rules{
 		Prepare:  func(object, old runtime.Object) { d.prepareWrite(typed[T](object, old)) },
 		Validate: func(object, old runtime.Object) field.ErrorList { return d.validateWrite(typed[T](object, old)) },
-		Warnings: func(object, old runtime.Object) []string { return nil },
+		Warnings: newWarnings,
 	}
+}
+
+// newWarnings leaves out what was said when the old object was written.
+func newWarnings(object, old runtime.Object) []string {
+	lines := warnings(object)
+	if old == nil || len(lines) == 0 {
+		return lines
+	}
+	said := warnings(old)
+	return slices.DeleteFunc(lines, func(line string) bool { return slices.Contains(said, line) })
+}
+
+func warnings(object runtime.Object) []string {
+	return append(validation.Warnings(object.(metav1.Object)), compat.Warnings(object)...)
 }
 
 func (d declaration[T]) prepareWrite(object, old T) {
@@ -67,7 +86,7 @@ func (d declaration[T]) validateWrite(object, old T) (errs field.ErrorList) {
 	if d.validate != nil {
 		errs = append(errs, d.validate(object, old)...)
 	}
-	return errs
+	return append(errs, compat.Refusals(object)...)
 }
 
 func (d declaration[T]) subresourceRules() map[string]Rules {
@@ -91,8 +110,16 @@ func (s subresource[T]) rules() Rules {
 			if s.validate != nil {
 				errs = append(errs, s.validate(object.(T), old.(T))...)
 			}
+			if s.toSpec {
+				errs = append(errs, compat.Refusals(object)...)
+			}
 			return errs
 		},
-		Warnings: func(_, _ runtime.Object) []string { return nil },
+		Warnings: func(object, old runtime.Object) []string {
+			if s.toSpec {
+				return newWarnings(object, old)
+			}
+			return nil
+		},
 	}
 }

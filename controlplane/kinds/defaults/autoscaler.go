@@ -18,6 +18,14 @@ func Autoscaler(hpa *autoscalingv2.HorizontalPodAutoscaler) {
 			},
 		}}
 	}
+	for _, metric := range spec.Metrics {
+		if metric.Resource != nil {
+			capSize(metric.Resource.Target.AverageValue)
+		}
+		if metric.ContainerResource != nil {
+			capSize(metric.ContainerResource.Target.AverageValue)
+		}
+	}
 	if spec.Behavior == nil {
 		return
 	}
@@ -31,6 +39,7 @@ func Autoscaler(hpa *autoscalingv2.HorizontalPodAutoscaler) {
 func scalingRules(field **autoscalingv2.HPAScalingRules, policies ...autoscalingv2.HPAScalingPolicy) {
 	rules := pointer(field, autoscalingv2.HPAScalingRules{})
 	pointer(&rules.SelectPolicy, autoscalingv2.MaxChangePolicySelect)
+	capSize(rules.Tolerance)
 	if rules.Policies == nil {
 		rules.Policies = policies
 	}

@@ -3,6 +3,8 @@
 package defaults
 
 import (
+	"math"
+
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 )
@@ -27,8 +29,21 @@ func pointer[T any](field **T, fallback T) *T {
 func roundUp(lists ...corev1.ResourceList) {
 	for _, list := range lists {
 		for name, quantity := range list {
+			capSize(&quantity)
 			quantity.RoundUp(resource.Milli)
 			list[name] = quantity
 		}
+	}
+}
+
+// capSize keeps a quantity within 64 bits, as the API's reference promises.
+// Comparing "1e2000000000" with anything would spell out all of its digits.
+func capSize(quantity *resource.Quantity) {
+	switch {
+	case quantity == nil:
+	case quantity.IsZero():
+		*quantity = resource.Quantity{Format: quantity.Format}
+	case math.Abs(quantity.AsApproximateFloat64()) > math.MaxInt64:
+		*quantity = *resource.NewQuantity(int64(quantity.Sign())*math.MaxInt64, resource.DecimalSI)
 	}
 }

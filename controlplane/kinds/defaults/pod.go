@@ -52,6 +52,10 @@ func requestLimits(resources *corev1.ResourceRequirements) {
 func podSpec(spec *corev1.PodSpec) {
 	spec.ServiceAccountName = cmp.Or(spec.ServiceAccountName, spec.DeprecatedServiceAccount)
 	spec.DeprecatedServiceAccount = spec.ServiceAccountName
+	roundUp(spec.Overhead)
+	if spec.Resources != nil {
+		roundUp(spec.Resources.Limits, spec.Resources.Requests)
+	}
 	value(&spec.DNSPolicy, corev1.DNSClusterFirst)
 	value(&spec.RestartPolicy, corev1.RestartPolicyAlways)
 	value(&spec.SchedulerName, corev1.DefaultSchedulerName)
@@ -83,7 +87,7 @@ func container(c *corev1.Container) {
 	}
 	for _, variable := range c.Env {
 		if variable.ValueFrom != nil {
-			fieldRef(variable.ValueFrom.FieldRef)
+			downward(variable.ValueFrom.FieldRef, variable.ValueFrom.ResourceFieldRef)
 		}
 	}
 	probe(c.LivenessProbe)
@@ -129,8 +133,11 @@ func httpGet(action *corev1.HTTPGetAction) {
 	}
 }
 
-func fieldRef(selector *corev1.ObjectFieldSelector) {
-	if selector != nil {
-		value(&selector.APIVersion, "v1")
+func downward(field *corev1.ObjectFieldSelector, resource *corev1.ResourceFieldSelector) {
+	if field != nil {
+		value(&field.APIVersion, "v1")
+	}
+	if resource != nil {
+		capSize(&resource.Divisor)
 	}
 }

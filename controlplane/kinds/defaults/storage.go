@@ -14,6 +14,8 @@ func volume(source *corev1.VolumeSource) {
 	switch {
 	case *source == corev1.VolumeSource{}:
 		source.EmptyDir = &corev1.EmptyDirVolumeSource{}
+	case source.EmptyDir != nil:
+		capSize(source.EmptyDir.SizeLimit)
 	case source.HostPath != nil:
 		pointer(&source.HostPath.Type, corev1.HostPathUnset)
 	case source.Secret != nil:
@@ -44,7 +46,7 @@ func projected(source *corev1.ProjectedVolumeSource) {
 
 func downwardFiles(files []corev1.DownwardAPIVolumeFile) {
 	for _, file := range files {
-		fieldRef(file.FieldRef)
+		downward(file.FieldRef, file.ResourceFieldRef)
 	}
 }
 
@@ -62,6 +64,7 @@ func PersistentVolume(volume *corev1.PersistentVolume) {
 // PersistentVolumeClaim defaults a claim.
 func PersistentVolumeClaim(claim *corev1.PersistentVolumeClaim) {
 	value(&claim.Status.Phase, corev1.ClaimPending)
+	roundUp(claim.Status.Capacity, claim.Status.AllocatedResources)
 	claimSpec(&claim.Spec)
 }
 

@@ -68,6 +68,7 @@ func resourceTarget(p place, name string, target autoscalingv2.MetricTarget) {
 func scalingRules(p place, rules *autoscalingv2.HPAScalingRules) {
 	between(p.at("stabilizationWindowSeconds"), rules.StabilizationWindowSeconds, 0, 3600)
 	mayBeOneOf(p.at("selectPolicy"), rules.SelectPolicy, autoscalingv2.DisabledPolicySelect, autoscalingv2.MaxChangePolicySelect, autoscalingv2.MinChangePolicySelect)
+	ifSet(p.at("tolerance"), rules.Tolerance, nonNegative)
 	p.at("policies").requiredIf(len(rules.Policies) == 0, "must specify at least one Policy")
 	each(p.at("policies"), rules.Policies, func(p place, policy *autoscalingv2.HPAScalingPolicy) {
 		oneOf(p.at("type"), policy.Type, autoscalingv2.PercentScalingPolicy, autoscalingv2.PodsScalingPolicy)

@@ -146,6 +146,8 @@ func StatefulSet(set, old *appsv1.StatefulSet) (errs field.ErrorList) {
 	ifSet(p.at("updateStrategy", "rollingUpdate"), strategy.RollingUpdate, func(p place, rolling *appsv1.RollingUpdateStatefulSetStrategy) {
 		p.invalidIf(strategy.Type == appsv1.OnDeleteStatefulSetStrategyType, rolling, "only allowed for updateStrategy 'RollingUpdate'")
 		atLeast(p.at("partition"), rolling.Partition, 0)
+		p.at("maxUnavailable").invalidIf(share(p.at("maxUnavailable"), rolling.MaxUnavailable) == 0 && rolling.MaxUnavailable != nil,
+			rolling.MaxUnavailable, "cannot be 0")
 	})
 	if retention := spec.PersistentVolumeClaimRetentionPolicy; retention != nil {
 		oneOf(p.at("persistentVolumeClaimRetentionPolicy", "whenDeleted"), retention.WhenDeleted, "Retain", "Delete")
