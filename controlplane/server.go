@@ -9,7 +9,6 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"net/netip"
 	"path/filepath"
 	"time"
 
@@ -17,21 +16,31 @@ import (
 
 	"coracle/controlplane/api"
 	"coracle/controlplane/api/feed"
+	"coracle/controlplane/archives"
+	"coracle/controlplane/controllers"
+	"coracle/controlplane/events"
+	"coracle/controlplane/gateway"
+	"coracle/controlplane/loop"
 	"coracle/controlplane/pki"
 	"coracle/controlplane/store"
+	"coracle/controlplane/streams"
 	"coracle/controlplane/view"
+	"coracle/proto"
 )
 
-// Config holds the server's settings.
-type Config struct {
-	DataDir string
-	// Address is where nodes and pods reach this server.
-	Address                netip.AddrPort
-	ServiceRange, PodRange netip.Prefix
+type server struct {
+	Config
+	log       *slog.Logger
+	store     *store.Store
+	authority *pki.Authority
+	view      *view.View
 }
 
 // Run serves until ctx ends or a part fails.
 func Run(ctx context.Context, log *slog.Logger, config Config) error {
+	if err := config.check(); err != nil {
+		return err
+	}
 	// The store goes first: it refuses a folder of a newer format before anything writes there.
 	etcd, err := store.Open(ctx, log, config.DataDir)
 	if err != nil {
@@ -42,57 +51,94 @@ func Run(ctx context.Context, log *slog.Logger, config Config) error {
 	if err != nil {
 		return err
 	}
-	cluster := view.New()
-	changes, err := feed.New(ctx, etcd, cluster)
+	s := &server{config, log, etcd, authority, view.New()}
+	changes, err := feed.New(ctx, etcd, s.view)
 	if err != nil {
 		return err
 	}
-	server, err := api.New(api.Config{
-		Store: etcd, View: cluster, Address: config.Address, ServiceRange: config.ServiceRange,
-		TokenKey: authority.TokenKey, CACertificate: authority.CertificatePEM,
-	})
-	if err != nil {
-		return err
-	}
-	serving, err := authority.ServingTLS(config.Address.Addr().String(), config.ServiceRange.Addr().Next().String(), "127.0.0.1", "localhost",
-		"kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc.cluster.local")
-	if err != nil {
-		return err
-	}
-
 	parts, ctx := errgroup.WithContext(ctx)
 	parts.Go(func() error { return etcd.Run(ctx) })
 	parts.Go(func() error { return changes.Run(ctx) })
-	parts.Go(func() error {
-		if err := server.Bootstrap(ctx); err != nil {
-			return err
-		}
-		listener, err := net.Listen("tcp", fmt.Sprintf(":%d", config.Address.Port()))
-		if err != nil {
-			return fmt.Errorf("%w; free the port, or pick another with --port", err)
-		}
-		defer listener.Close()
-		if err := authority.WriteAdminKubeconfig(filepath.Join(config.DataDir, "admin.kubeconfig"), "https://"+config.Address.String()); err != nil {
-			return err
-		}
-		log.Info("serving the API", "address", config.Address)
-		return serveHTTPS(ctx, log, listener, serving, server)
-	})
+	parts.Go(func() error { return s.start(ctx, parts) })
 	return parts.Wait()
 }
 
-func serveHTTPS(ctx context.Context, log *slog.Logger, listener net.Listener, serving *tls.Config, handler http.Handler) error {
-	server := &http.Server{
+// start adds to parts those that need a live view.
+func (s *server) start(ctx context.Context, parts *errgroup.Group) error {
+	images, err := archives.Open(filepath.Join(s.DataDir, "archives"), s.view)
+	if err != nil {
+		return err
+	}
+	handlers := &streams.Handlers{}
+	apiServer, err := api.New(api.Config{
+		Store: s.store, View: s.view, Address: s.Address, ServiceRange: s.ServiceRange,
+		TokenKey: s.authority.TokenKey, CACertificate: s.authority.CertificatePEM,
+		PodStreams: handlers.PodSubresources(), Extension: handlers.Extensions(),
+	})
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(apiServer.Bootstrap(ctx), s.settle(ctx)); err != nil {
+		return err
+	}
+	recorder := events.Start(ctx, apiServer)
+	handlers.Gateway = gateway.New(gateway.Config{
+		View: s.view, Writer: apiServer, Settle: s.settle, Events: recorder, Authority: s.authority, Archives: images,
+		MintToken: apiServer.PodToken, PodRange: s.PodRange, ServiceRange: s.ServiceRange, Domain: domain, LostAfter: s.LostAfter, Log: s.log,
+	})
+	parts.Go(func() error {
+		all := controllers.All(controllers.Config{CACertificate: s.authority.CertificatePEM})
+		loop.Loop{View: s.view, Writer: apiServer, Settle: s.settle, Events: recorder, Log: s.log}.Run(ctx, append(all, apiServer.Controllers()...))
+		return nil
+	})
+	parts.Go(func() error { return s.serveAgents(ctx, handlers.Gateway) })
+	return s.serveAPI(ctx, apiServer)
+}
+
+func (s *server) settle(ctx context.Context) error { return s.view.WaitFor(ctx, s.store.Revision()) }
+
+func (s *server) serveAgents(ctx context.Context, agents *gateway.Gateway) error {
+	listener, serving, err := s.listen(proto.GatewayPort, proto.ServerName)
+	if err != nil {
+		return err
+	}
+	return agents.Run(ctx, listener, serving)
+}
+
+func (s *server) serveAPI(ctx context.Context, handler http.Handler) error {
+	listener, serving, err := s.listen(s.Address.Port(), s.Address.Addr().String(), s.ServiceRange.Addr().Next().String(),
+		"127.0.0.1", "localhost", "kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc."+domain)
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+	if err := s.authority.WriteAdminKubeconfig(filepath.Join(s.DataDir, "admin.kubeconfig"), "https://"+s.Address.String()); err != nil {
+		return err
+	}
+	s.log.Info("serving the API", "address", s.Address)
+	web := &http.Server{
 		Handler:           handler,
-		TLSConfig:         serving.Clone(),
+		TLSConfig:         serving,
 		BaseContext:       func(net.Listener) context.Context { return ctx },
 		ReadHeaderTimeout: 30 * time.Second,
 		IdleTimeout:       90 * time.Second,
-		ErrorLog:          slog.NewLogLogger(log.Handler(), slog.LevelWarn),
+		ErrorLog:          slog.NewLogLogger(s.log.Handler(), slog.LevelWarn),
 	}
-	defer context.AfterFunc(ctx, func() { server.Close() })()
-	if err := server.ServeTLS(listener, "", ""); !errors.Is(err, http.ErrServerClosed) {
+	defer context.AfterFunc(ctx, func() { web.Close() })()
+	if err := web.ServeTLS(listener, "", ""); !errors.Is(err, http.ErrServerClosed) {
 		return err
 	}
 	return nil
+}
+
+func (s *server) listen(port uint16, hosts ...string) (net.Listener, *tls.Config, error) {
+	serving, err := s.authority.ServingTLS(hosts...)
+	if err != nil {
+		return nil, nil, err
+	}
+	listener, err := net.Listen("tcp", fmt.Sprintf(":%d", port))
+	if err != nil {
+		return nil, nil, fmt.Errorf("%w; stop the program that has the port", err)
+	}
+	return listener, serving, nil
 }

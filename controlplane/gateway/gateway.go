@@ -40,7 +40,7 @@ type Config struct {
 	Authority *pki.Authority
 	Archives  *archives.Store
 	// MintToken issues a service account token that is bound to the pod.
-	MintToken              func(pod *corev1.Pod, audience string, lifetime time.Duration) (token string, expires time.Time, err error)
+	MintToken              func(ctx context.Context, pod *corev1.Pod, audience string, lifetime time.Duration) (token string, expires time.Time, err error)
 	PodRange, ServiceRange netip.Prefix
 	Domain                 string
 	// LostAfter is the silence after which a node is NotReady. The other timers follow from it.
@@ -94,7 +94,7 @@ func (g *Gateway) IssueToken(ctx context.Context, request *proto.TokenRequest) (
 	if pod == nil {
 		return nil, status.Errorf(codes.PermissionDenied, "pod %q is not on node %q", request.GetPod().GetName(), node)
 	}
-	token, expires, err := g.MintToken(pod, request.GetAudience(), time.Duration(request.GetLifetimeSeconds())*time.Second)
+	token, expires, err := g.MintToken(ctx, pod, request.GetAudience(), time.Duration(request.GetLifetimeSeconds())*time.Second)
 	if err != nil {
 		return nil, status.Error(codes.FailedPrecondition, err.Error())
 	}

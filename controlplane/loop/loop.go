@@ -32,10 +32,10 @@ type Recorder interface {
 type Loop struct {
 	View   *view.View
 	Writer plan.Writer
-	// Revision returns the store's latest revision.
-	Revision func() int64
-	Events   Recorder
-	Log      *slog.Logger
+	// Settle returns once the view holds every write made so far.
+	Settle func(context.Context) error
+	Events Recorder
+	Log    *slog.Logger
 }
 
 // Run runs the controllers until ctx ends.
@@ -89,7 +89,7 @@ func (r *runner) pass(ctx context.Context, subject view.Key) {
 		r.queue.AddAfter(subject, time.Until(next.Recheck))
 	}
 	refusal, applied := r.apply(ctx, next)
-	if len(next.Writes) > 0 && r.View.WaitFor(ctx, r.Revision()) != nil {
+	if len(next.Writes) > 0 && r.Settle(ctx) != nil {
 		return
 	}
 	if refusal != nil {

@@ -4,12 +4,15 @@ package daemon
 
 import (
 	"context"
-	"flag"
 	"fmt"
 	"log/slog"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"syscall"
+
+	"github.com/spf13/pflag"
+	"k8s.io/klog/v2"
 
 	"coracle/internal/version"
 )
@@ -17,17 +20,19 @@ import (
 // Main parses the flags and calls run, whose context ends on SIGTERM or an
 // interrupt. It exits with one line if run fails before that.
 func Main(run func(context.Context, *slog.Logger) error) {
-	program := flag.CommandLine.Name()
-	showVersion := flag.Bool("version", false, "print the version and exit")
-	flag.Parse()
+	program := filepath.Base(os.Args[0])
+	showVersion := pflag.Bool("version", false, "print the version and exit")
+	pflag.Parse()
 	switch {
 	case *showVersion:
 		fmt.Println(version.Coracle)
 		return
-	case flag.NArg() > 0:
-		fmt.Fprintf(os.Stderr, "%s takes no argument such as %q; see --help\n", program, flag.Arg(0))
+	case pflag.NArg() > 0:
+		fmt.Fprintf(os.Stderr, "%s takes no argument such as %q; see --help\n", program, pflag.Arg(0))
 		os.Exit(2)
 	}
+	// The Kubernetes libraries are talkative below this level.
+	klog.SetSlogLogger(slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn})))
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
 	context.AfterFunc(ctx, stop) // a second signal ends the program at once
 	if err := run(ctx, slog.New(slog.NewTextHandler(os.Stderr, nil))); err != nil && ctx.Err() == nil {
