@@ -26,6 +26,10 @@ type Group struct {
 
 func (g Group) unified() bool { return g.Controllers == "" }
 
+func (g Group) has(controller string) bool {
+	return slices.Contains(strings.Split(g.Controllers, ","), controller)
+}
+
 // Choose says where the groups called name belong. It creates nothing.
 func Choose(name string) ([]Group, error) {
 	membership, err := os.ReadFile("/proc/self/cgroup")
@@ -45,8 +49,8 @@ func Choose(name string) ([]Group, error) {
 	return groups, err
 }
 
-// parseMembership reads /proc/PID/cgroup. On a hybrid machine it leaves out the
-// v2 hierarchy, which container runtimes do not use there.
+// parseMembership reads /proc/PID/cgroup. It keeps the v1 hierarchies or the
+// v2 one, whichever has the controllers that container runtimes use.
 func parseMembership(text string) []Group {
 	var groups []Group
 	for line := range strings.Lines(text) {
@@ -54,10 +58,8 @@ func parseMembership(text string) []Group {
 			groups = append(groups, Group{Controllers: fields[1], Path: fields[2]})
 		}
 	}
-	hasV1Controllers := slices.ContainsFunc(groups, func(g Group) bool {
-		return !g.unified() && !strings.HasPrefix(g.Controllers, "name=")
-	})
-	return slices.DeleteFunc(groups, func(g Group) bool { return g.unified() == hasV1Controllers })
+	legacy := slices.ContainsFunc(groups, func(g Group) bool { return slices.ContainsFunc(neededControllers, g.has) })
+	return slices.DeleteFunc(groups, func(g Group) bool { return g.unified() == legacy })
 }
 
 var neededControllers = []string{"cpu", "memory", "pids"}
@@ -102,7 +104,7 @@ func (g Group) create(dir string) error {
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err
 	}
-	if !slices.Contains(strings.Split(g.Controllers, ","), "cpuset") {
+	if !g.has("cpuset") {
 		return nil
 	}
 	// A new v1 cpuset has no CPUs and no memory, and so takes no process.

@@ -3,6 +3,7 @@
 package kubeconfig
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/moby/sys/atomicwriter"
 	"golang.org/x/sys/unix"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/tools/clientcmd/api"
 )
@@ -22,7 +24,6 @@ import (
 type Entry struct {
 	File        string `json:"file"`
 	Context     string `json:"context"`
-	Previous    string `json:"previous,omitempty"` // the context that was current
 	CreatedFile bool   `json:"createdFile,omitempty"`
 }
 
@@ -73,7 +74,8 @@ func Add(file, name string, source *api.Config) (Entry, error) {
 		config.Clusters[entry.Context] = source.Clusters[from.Cluster]
 		config.AuthInfos[entry.Context] = source.AuthInfos[from.AuthInfo]
 		config.Contexts[entry.Context] = &api.Context{Cluster: entry.Context, AuthInfo: entry.Context}
-		entry.Previous, config.CurrentContext = config.CurrentContext, entry.Context
+		setPrevious(config.Contexts[entry.Context], config.CurrentContext)
+		config.CurrentContext = entry.Context
 		return true
 	})
 	if err != nil {
@@ -92,17 +94,46 @@ func (e Entry) Remove() error {
 		return nil
 	}
 	return edit(e.File, func(config *api.Config) (keep bool) {
+		before := previous(config.Contexts[e.Context])
+		if config.Contexts[before] == nil {
+			before = ""
+		}
 		delete(config.Clusters, e.Context)
 		delete(config.AuthInfos, e.Context)
 		delete(config.Contexts, e.Context)
 		if config.CurrentContext == e.Context {
-			config.CurrentContext = ""
-			if config.Contexts[e.Previous] != nil {
-				config.CurrentContext = e.Previous
+			config.CurrentContext = before
+		}
+		for _, other := range config.Contexts {
+			if previous(other) == e.Context {
+				setPrevious(other, before)
 			}
 		}
 		return !e.CreatedFile || !api.IsConfigEmpty(config)
 	})
+}
+
+// A lab's context notes the one that was current before it. The note is in the
+// file, so that when labs go in any order, each can hand its own on to the next.
+const previousExtension = "coracle"
+
+type note struct {
+	Previous string `json:"previous-context"`
+}
+
+func setPrevious(context *api.Context, name string) {
+	text, _ := json.Marshal(note{name})
+	context.Extensions = map[string]runtime.Object{previousExtension: &runtime.Unknown{Raw: text}}
+}
+
+func previous(context *api.Context) string {
+	var n note
+	if context != nil {
+		if extension, ok := context.Extensions[previousExtension].(*runtime.Unknown); ok {
+			_ = json.Unmarshal(extension.Raw, &n)
+		}
+	}
+	return n.Previous
 }
 
 // edit rewrites file atomically, with mode 0600 and the owner it had.

@@ -81,8 +81,8 @@ END
 volumes() {
   local n
   for n in {1..10}; do
-    echo '{"apiVersion":"v1","kind":"PersistentVolume","metadata":{"name":"volume'$n'"},"spec":{"capacity":{"storage":"10Gi"},
-      "storageClassName":"standard","accessModes":["ReadWriteOnce"],"hostPath":{"path":"'$state/volume$n'"}}}'
+    echo '{"apiVersion":"v1","kind":"PersistentVolume","metadata":{"name":"volume'"$n"'"},"spec":{"capacity":{"storage":"10Gi"},
+      "storageClassName":"standard","accessModes":["ReadWriteOnce"],"hostPath":{"path":"'"$state/volume$n"'"}}}'
   done
 }
 
@@ -119,7 +119,7 @@ start() {
       echo $BASHPID >"$parent/$hub-$n/cgroup.procs"
     done
     echo $BASHPID >"$state/node$n.pid"
-    exec setsid nsenter --net=/run/netns/$hub-$n unshare --pid --mount --uts --cgroup --fork --kill-child --mount-proc \
+    exec setsid nsenter --net="/run/netns/$hub-$n" unshare --pid --mount --uts --cgroup --fork --kill-child --mount-proc \
       "$self" boot "$n"
   ) </dev/null >"$state/node$n.log" 2>&1 &
 }
