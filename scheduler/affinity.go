@@ -7,7 +7,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/selection"
 )
 
 // stance is one pod affinity or anti-affinity term, ready to match pods.
@@ -53,9 +52,8 @@ func stancesOf(pod *corev1.Pod) (stances []stance) {
 }
 
 func newStance(pod *corev1.Pod, term corev1.PodAffinityTerm, required bool, weight int) stance {
-	s := stance{namespaces: term.Namespaces, namespaceLabels: selectorOf(term.NamespaceSelector)}
-	s.pods = narrowed(selectorOf(term.LabelSelector), pod, selection.In, term.MatchLabelKeys)
-	s.pods = narrowed(s.pods, pod, selection.NotIn, term.MismatchLabelKeys)
+	// The API has already merged matchLabelKeys and mismatchLabelKeys into the selector.
+	s := stance{pods: selectorOf(term.LabelSelector), namespaces: term.Namespaces, namespaceLabels: selectorOf(term.NamespaceSelector)}
 	if len(term.Namespaces) == 0 && term.NamespaceSelector == nil {
 		s.namespaces = []string{pod.Namespace}
 	}
@@ -71,17 +69,6 @@ func selectorOf(selector *metav1.LabelSelector) labels.Selector {
 		return labels.Nothing()
 	}
 	return parsed
-}
-
-// narrowed adds a test against the pod's own value for each key that it has.
-func narrowed(selector labels.Selector, pod *corev1.Pod, operator selection.Operator, keys []string) labels.Selector {
-	for _, key := range keys {
-		value, has := pod.Labels[key]
-		if requirement, err := labels.NewRequirement(key, operator, []string{value}); has && err == nil {
-			selector = selector.Add(*requirement)
-		}
-	}
-	return selector
 }
 
 // describe tells "everything" from "nothing", which both print as "".

@@ -6,7 +6,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/selection"
 	"k8s.io/utils/ptr"
 )
 
@@ -23,7 +22,7 @@ type spread struct {
 func (p *candidate) surveySpreads() (spreads []spread) {
 	for _, constraint := range p.Spec.TopologySpreadConstraints {
 		namespace := p.Namespace
-		selector := narrowed(selectorOf(constraint.LabelSelector), p.Pod, selection.In, constraint.MatchLabelKeys)
+		selector := selectorOf(constraint.LabelSelector)
 		counted := func(t *tenant) bool {
 			return t.Namespace == namespace && t.DeletionTimestamp == nil && selector.Matches(labels.Set(t.Labels))
 		}

@@ -96,7 +96,7 @@ func TestFirstDecision(t *testing.T) {
 		"unknown metric blocks shrinking": {"0 0", metrics(halfOfCPU, memoryShare), 2, "FailedGetResourceMetric"},
 		"unknown metric allows growing":   {"100m", metrics(halfOfCPU, memoryShare), 2, "ValidMetricFound"},
 		"one container": {
-			"100m", metrics(`{type: ContainerResource, containerResource: {name: cpu, container: main, target: {type: AverageValue, averageValue: 40m}}}`),
+			"100m", metrics(`{type: ContainerResource, resource: null, containerResource: {name: cpu, container: main, target: {type: AverageValue, averageValue: 40m}}}`),
 			3, "ValidMetricFound",
 		},
 	} {

@@ -85,9 +85,9 @@ func TestPlacement(t *testing.T) {
 			want: "1 node(s) didn't match pod anti-affinity rules, 1 node(s) didn't satisfy existing pods anti-affinity rules",
 		},
 		"other namespace": {onN1: []string{web, `metadata: {namespace: other}`}, onN2: []string{web}, pod: []string{shunWeb}, want: "n1"},
-		"other revision": {
-			onN1: []string{web, `metadata: {labels: {rev: b}}`}, onN2: []string{web, `metadata: {labels: {rev: a}}`}, want: "n2",
-			pod: []string{`metadata: {labels: {rev: b}}`, strings.Replace(shunWeb, "topologyKey", "matchLabelKeys: [rev], topologyKey", 1)},
+		"chosen namespaces": {
+			onN1: []string{web, `metadata: {namespace: other}`}, onN2: []string{cpu("3")}, want: "n2",
+			pod: []string{strings.Replace(shunWeb, "topologyKey", "namespaces: [other], topologyKey", 1)},
 		},
 		"skew": {
 			onN1: []string{web}, n2: []string{tainted}, pod: []string{web, spreadBy("zone", "whenUnsatisfiable: DoNotSchedule")},
