@@ -1,0 +1,66 @@
+package probes
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/vishvananda/netlink"
+	"github.com/vishvananda/netlink/nl"
+	"github.com/vishvananda/netns"
+	"golang.org/x/sys/unix"
+)
+
+// AwaitListeners returns once all the TCP ports have a listener in the network
+// namespace at the path, or in ours if it is empty. It asks the kernel: a
+// connection would be seen by the application, and use up a one-shot server.
+func AwaitListeners(ctx context.Context, namespace string, ports []int32) (err error) {
+	if len(ports) == 0 {
+		return nil
+	}
+	inside := netns.None()
+	if namespace != "" {
+		if inside, err = netns.GetFromPath(namespace); err != nil {
+			return err
+		}
+		defer inside.Close()
+	}
+	socket, err := nl.GetNetlinkSocketAt(inside, netns.None(), unix.NETLINK_SOCK_DIAG)
+	if err != nil {
+		return err
+	}
+	defer socket.Close()
+	for began := time.Now(); ; {
+		open, err := listening(&nl.SocketHandle{Socket: socket})
+		if err != nil || !slices.ContainsFunc(ports, func(port int32) bool { return !open[port] }) {
+			return err
+		}
+		if err := sleepUntil(ctx, time.Now().Add(backoff(time.Since(began), time.Millisecond))); err != nil {
+			return err
+		}
+	}
+}
+
+// listening asks for listeners alone. Asking for all sockets, as the library
+// and /proc/net/tcp do, walks the machine's whole table, for milliseconds.
+func listening(socket *nl.SocketHandle) (map[int32]bool, error) {
+	open := map[int32]bool{}
+	for _, family := range []byte{unix.AF_INET, unix.AF_INET6} {
+		query := make([]byte, 56) // struct inet_diag_req_v2
+		query[0], query[1] = family, unix.IPPROTO_TCP
+		binary.NativeEndian.PutUint32(query[4:], 1<<netlink.TCP_LISTEN)
+		request := nl.NewNetlinkRequest(nl.SOCK_DIAG_BY_FAMILY, unix.NLM_F_DUMP)
+		request.Sockets = map[int]*nl.SocketHandle{unix.NETLINK_SOCK_DIAG: socket}
+		request.AddRawData(query)
+		answers, err := request.Execute(unix.NETLINK_SOCK_DIAG, nl.SOCK_DIAG_BY_FAMILY)
+		if err != nil && !errors.Is(err, nl.ErrDumpInterrupted) {
+			return nil, err
+		}
+		for _, answer := range answers { // struct inet_diag_msg
+			open[int32(binary.BigEndian.Uint16(answer[4:]))] = true
+		}
+	}
+	return open, nil
+}
