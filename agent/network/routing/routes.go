@@ -33,7 +33,7 @@ func prepare(plan addressing.Plan) (uplink, error) {
 	if err != nil {
 		return uplink{}, err
 	}
-	if err := syncAddresses(addresses, plan.Gateway(), plan.DNS()); err != nil {
+	if err := syncAddresses(addresses, plan.Gateway(), plan.DNS(), plan.SpareDNS()); err != nil {
 		return uplink{}, err
 	}
 	return findUplink(plan.Node, addresses)

@@ -2,7 +2,7 @@ package ruleset
 
 import (
 	"net/netip"
-	"time"
+	"slices"
 
 	"github.com/google/nftables"
 	"github.com/google/nftables/expr"
@@ -32,18 +32,18 @@ func hooked(name string, kind nftables.ChainType, hook *nftables.ChainHook, prio
 // match is a way to find a packet's frontend: by its address, or as a port of the node.
 type match struct {
 	name string
-	// view turns a destination address into that of the frontend.
-	view func(field) field
+	// address is the packet's destination as the frontend's key has it.
+	address field
 }
 
 var (
-	byAddress = match{"address", func(ip field) field { return ip }}
-	byPort    = match{"port", func(ip field) field { return masked(ip, make([]byte, 4)) }}
+	byAddress = match{"address", destinationIP}
+	byPort    = match{"port", masked(destinationIP, make([]byte, 4))}
 	matches   = []match{byAddress, byPort}
 )
 
 func (m match) key(more ...field) []field {
-	return append([]field{m.view(destinationIP), protocol, destinationPort}, more...)
+	return append([]field{m.address, protocol, destinationPort}, more...)
 }
 
 func (m match) chain(p pool) string { return string(p) + "-by-" + m.name }
@@ -58,7 +58,6 @@ func fixedChains(plan addressing.Plan) []chain {
 			rule(toDNS(plan), notrack)),
 		hooked("prerouting", nat, nftables.ChainHookPrerouting, nftables.ChainPriorityNATDest, jump("services")),
 		hooked("output", nat, nftables.ChainHookOutput, nftables.ChainPriorityNATDest, jump("services")),
-		hooked("input", nat, nftables.ChainHookInput, nftables.ChainPriorityNATSource, jump("remember")),
 		hooked("postrouting", nat, nftables.ChainHookPostrouting, nftables.ChainPriorityNATSource, postroutingRules(plan)...),
 		hooked("forward", filter, nftables.ChainHookForward, nftables.ChainPriorityFilter, forwardRules(plan)...),
 		plain("services",
@@ -126,7 +125,6 @@ func forwardRules(plan addressing.Plan) []terms {
 
 func postroutingRules(plan addressing.Plan) []terms {
 	return []terms{
-		jump("remember"),
 		// A VXLAN packet inherits its load's mark. Left on, the mark would have it
 		// translated too, which corrupts its checksum where that is offloaded.
 		rule(isNot(masked(mark, hostOrder(masqueradeBit)), hostOrder(0)...), setMark(masked(mark, hostOrder(^uint32(masqueradeBit)))), goTo("masquerading")),
@@ -149,42 +147,33 @@ func masqueradeRules(plan addressing.Plan) []terms {
 	}
 }
 
-// numberedChains returns the chains that have a rule for each numbered set.
-func numberedChains(numbered []setID) []chain {
+// pickChains returns the chains that choose a backend. They have a rule for each sized set.
+func pickChains(sized []setID) []chain {
 	var chains []chain
-	remember := plain("remember")
 	for _, m := range matches {
 		for _, p := range []pool{anyNode, thisNode} {
-			chains = append(chains, plain(m.chain(p), pickRules(m, p, numbered)...))
-		}
-		for _, set := range numbered {
-			if set.kind == affinity(0).kind {
-				remember.rules = append(remember.rules, rememberRule(m, set))
-			}
+			chains = append(chains, plain(m.chain(p), pickRules(m, p, sized)...))
 		}
 	}
-	return append(chains, remember)
+	return chains
 }
 
-func pickRules(m match, p pool, numbered []setID) []terms {
-	rules := []terms{translateBy(clients, byAddress.key(sourceIP)...)}
-	for _, set := range numbered {
-		if set.kind == p.sized(0).kind {
-			rules = append(rules, rule(in(set, m.key()...), translateBy(p.backends(), m.key(randomBelow(set.number))...)))
+func pickRules(m match, p pool, sized []setID) []terms {
+	var sticky []setID
+	var draws []terms
+	for _, set := range sized {
+		switch {
+		case set.kind != string(p):
+		case set.seconds > 0:
+			sticky = append(sticky, set)
+		default:
+			draws = append(draws, rule(in(set, m.key()...), m.draw(p, set.size), translate))
 		}
 	}
 	// The first backend serves a frontend that has only one, and also a packet
 	// that went through the rules above while its frontend changed size.
-	return append(rules, translateBy(p.backends(), m.key(randomBelow(1))...), goTo("refuse"))
+	return slices.Concat(affinityRules(m, p, sticky), draws, []terms{rule(m.draw(p, 1), translate), goTo("refuse")})
 }
 
-// rememberRule notes where a client was sent. It never renews a backend that has left.
-func rememberRule(m match, set setID) terms {
-	return rule(
-		in(set, m.view(originalIP), protocol, originalPort, destinationIP, destinationPort),
-		load(0, originalIP, protocol, originalPort, sourceIP, destinationIP, destinationPort),
-		terms{&expr.Dynset{
-			SetName: clients.String(), Operation: unix.NFT_DYNSET_OP_UPDATE,
-			SrcRegKey: first, SrcRegData: register(4), Timeout: time.Duration(set.number) * time.Second,
-		}})
-}
+// draw loads one of the first n backends of the packet's frontend.
+func (m match) draw(p pool, n uint32) terms { return lookUp(p.backends(), m.key(randomBelow(n))...) }

@@ -41,9 +41,9 @@ type Ruleset struct {
 	conn *nftables.Conn
 	// intact says that the kernel has what the last Sync wrote.
 	intact bool
-	// sizes counts the elements of each numbered set.
-	sizes map[setID]int
-	nodes []element
+	// members counts the elements of each sized set.
+	members map[setID]int
+	nodes   []element
 }
 
 // New returns a ruleset that has written nothing yet. It tells dialed the
@@ -56,7 +56,7 @@ func New(plan addressing.Plan, dialed func(port uint32) error) *Ruleset {
 func (r *Ruleset) Check() error {
 	trial := &nftables.Table{Family: table.Family, Name: TableName + "-trial"}
 	err := r.transact(func() error {
-		err := r.create(trial, []setID{anyNode.sized(2), affinity(1)})
+		err := r.create(trial, []setID{anyNode.sized(2, 0), anyNode.sized(2, 1)})
 		r.conn.DelTable(trial)
 		return err
 	})
@@ -64,7 +64,7 @@ func (r *Ruleset) Check() error {
 		return errors.New("not permitted to change nftables; run the agent as root")
 	} else if err != nil {
 		return fmt.Errorf("the kernel lacks an nftables feature (%w); use Linux 5.10 or later, with the modules "+
-			"nf_tables, nft_chain_nat, nft_ct, nft_fib_ipv4, nft_masq, nft_nat, nft_numgen, nft_reject_ipv4 and nft_socket", firstCause(err))
+			"nf_tables, nft_chain_nat, nft_fib_ipv4, nft_masq, nft_nat, nft_numgen, nft_reject_ipv4 and nft_socket", firstCause(err))
 	}
 	return nil
 }
@@ -92,7 +92,7 @@ func (r *Ruleset) Sync(frontends *balance.Table, changes []balance.Change, nodes
 			d.replace(elementsOf(change.Old), elementsOf(change.New))
 		}
 		// A failure means that someone has tampered, which the rewrite cures.
-		if r.transact(func() error { return r.amend(d) }) == nil && r.forgetClients(frontends, changes) == nil {
+		if r.transact(func() error { return r.amend(d) }) == nil {
 			return false, nil
 		}
 	}
@@ -149,30 +149,29 @@ func (r *Ruleset) rewrite(frontends *balance.Table) error {
 	for f := range frontends.All() {
 		elements = append(elements, elementsOf(f)...)
 	}
-	r.sizes = map[setID]int{}
+	r.members = map[setID]int{}
 	r.count(elements, 1)
-	// A table that is gone or mangled has no clients to keep.
-	kept, _, _ := r.readClients(frontends)
+	kept := readClients()
 	// Adding the table first makes its deletion succeed also where there was none.
 	r.conn.AddTable(table)
 	r.conn.DelTable(table)
 	return errors.Join(
-		r.create(table, r.numbered()),
+		r.create(table, r.sized()),
 		send(r.conn.SetAddElements, elements),
 		sendTo(r.conn.SetAddElements, clients, kept))
 }
 
 // create queues a table with all its sets and chains, and no elements.
-func (r *Ruleset) create(t *nftables.Table, numbered []setID) error {
+func (r *Ruleset) create(t *nftables.Table, sized []setID) error {
 	r.conn.AddTable(t)
-	for _, id := range slices.Concat(fixedSets, numbered) {
+	for _, id := range slices.Concat(fixedSets, sized) {
 		set := id.define()
 		set.Table = t
 		if err := r.conn.AddSet(set, nil); err != nil {
 			return err
 		}
 	}
-	chains := append(numberedChains(numbered), fixedChains(r.plan)...)
+	chains := append(pickChains(sized), fixedChains(r.plan)...)
 	for i := range chains {
 		chains[i].Table = t
 		r.conn.AddChain(&chains[i].Chain)
@@ -189,12 +188,12 @@ func (r *Ruleset) fill(chains []chain) {
 	}
 }
 
-// amend queues a change of elements, and of the numbered sets that it fills or empties.
+// amend queues a change of elements, and of the sized sets that it fills or empties.
 func (r *Ruleset) amend(d delta) error {
-	before := r.numbered()
+	before := r.sized()
 	r.count(d.add, 1)
 	r.count(d.remove, -1)
-	after := r.numbered()
+	after := r.sized()
 	var errs []error
 	for _, set := range after {
 		if !slices.Contains(before, set) {
@@ -203,8 +202,8 @@ func (r *Ruleset) amend(d delta) error {
 	}
 	errs = append(errs, send(r.conn.SetDeleteElements, d.remove), send(r.conn.SetAddElements, d.add))
 	if !slices.Equal(before, after) {
-		old := numberedChains(before)
-		for i, c := range numberedChains(after) {
+		old := pickChains(before)
+		for i, c := range pickChains(after) {
 			if !reflect.DeepEqual(c, old[i]) {
 				r.conn.FlushChain(&c.Chain)
 				r.fill([]chain{c})
@@ -221,18 +220,18 @@ func (r *Ruleset) amend(d delta) error {
 
 func (r *Ruleset) count(elements []element, by int) {
 	for _, e := range elements {
-		if e.set.number == 0 {
+		if e.set.size == 0 {
 			continue
 		}
-		if r.sizes[e.set] += by; r.sizes[e.set] == 0 {
-			delete(r.sizes, e.set)
+		if r.members[e.set] += by; r.members[e.set] == 0 {
+			delete(r.members, e.set)
 		}
 	}
 }
 
-func (r *Ruleset) numbered() []setID {
-	return slices.SortedFunc(maps.Keys(r.sizes), func(a, b setID) int {
-		return cmp.Or(cmp.Compare(a.kind, b.kind), cmp.Compare(a.number, b.number))
+func (r *Ruleset) sized() []setID {
+	return slices.SortedFunc(maps.Keys(r.members), func(a, b setID) int {
+		return cmp.Or(cmp.Compare(a.kind, b.kind), cmp.Compare(a.size, b.size), cmp.Compare(a.seconds, b.seconds))
 	})
 }
 

@@ -11,17 +11,21 @@ import (
 	"coracle/agent/network/balance"
 )
 
-// setID names a set. A numbered one exists only while it has elements.
+// setID names a set. One with a size exists only while it has elements.
 type setID struct {
-	kind   string
-	number uint32
+	kind string
+	// size is how many backends the set's frontends have, and seconds is their affinity.
+	size, seconds uint32
 }
 
 func (s setID) String() string {
-	if s.number == 0 {
-		return s.kind
+	switch {
+	case s.seconds > 0:
+		return fmt.Sprintf("%s-with-%d-for-%ds", s.kind, s.size, s.seconds)
+	case s.size > 0:
+		return fmt.Sprintf("%s-with-%d", s.kind, s.size)
 	}
-	return fmt.Sprintf("%s-%d", s.kind, s.number)
+	return s.kind
 }
 
 // pool is a family of sets that lists backends. A rule can only draw a random
@@ -36,11 +40,11 @@ const (
 // backends maps a frontend and an index to a backend.
 func (p pool) backends() setID { return setID{kind: string(p) + "-backends"} }
 
-// sized holds the frontends that have n backends, for n above one.
-func (p pool) sized(n int) setID { return setID{string(p) + "-with", uint32(n)} }
+// sticky maps a frontend with affinity and a backend's address to that backend.
+func (p pool) sticky() setID { return setID{kind: string(p) + "-sticky"} }
 
-// affinity holds each frontend with that timeout, paired with each of its backends.
-func affinity(seconds uint32) setID { return setID{"affinity", seconds} }
+// sized holds the frontends that have n backends, and that affinity unless it is zero.
+func (p pool) sized(n int, seconds uint32) setID { return setID{string(p), uint32(n), seconds} }
 
 var (
 	frontends = setID{kind: "frontends"}
@@ -49,13 +53,16 @@ var (
 	restricted     = setID{kind: "restricted"}
 	// admitted pairs each restricted frontend with the ranges that may use it.
 	admitted = setID{kind: "admitted"}
-	// clients maps a client and what it connected to, to its backend. Packets fill it.
+	// clients maps a client and what it connected to, to its backend's address. Packets fill it.
 	clients = setID{kind: "clients"}
 	// hairpins pairs each pod address with itself, as a rule cannot compare two fields.
 	hairpins = setID{kind: "hairpins"}
 	nodes    = setID{kind: "nodes"}
 
-	fixedSets = []setID{frontends, localFrontends, restricted, admitted, clients, hairpins, nodes, anyNode.backends(), thisNode.backends()}
+	fixedSets = []setID{
+		frontends, localFrontends, restricted, admitted, clients, hairpins, nodes,
+		anyNode.backends(), anyNode.sticky(), thisNode.backends(), thisNode.sticky(),
+	}
 )
 
 // maxClients bounds the clients that the node keeps an affinity for.
@@ -73,12 +80,12 @@ func (s setID) define() *nftables.Set {
 	case anyNode.backends().kind, thisNode.backends().kind:
 		// A mark is the plain integer among nft's types.
 		set.KeyType, set.IsMap, set.DataType = frontendAnd(nftables.TypeMark), true, backend
-	case affinity(0).kind:
-		set.KeyType = frontendAnd(ip, port)
 	case admitted.kind:
 		set.KeyType, set.Interval, set.Concatenation = frontendAnd(ip), true, true
-	case clients.kind:
+	case anyNode.sticky().kind, thisNode.sticky().kind:
 		set.KeyType, set.IsMap, set.DataType = frontendAnd(ip), true, backend
+	case clients.kind:
+		set.KeyType, set.IsMap, set.DataType = frontendAnd(ip), true, ip
 		set.Dynamic, set.HasTimeout, set.Size = true, true, maxClients
 	case hairpins.kind:
 		set.KeyType = nftables.MustConcatSetType(ip, ip)
@@ -104,10 +111,10 @@ func elementsOf(f *balance.Frontend) []element {
 		return nil
 	}
 	key := keyBytes(f.Key)
-	elements := append(anyNode.elements(key, f.Backends), element{set: frontends, key: key})
+	elements := append(anyNode.elements(key, f.Backends, f.AffinitySeconds), element{set: frontends, key: key})
 	if f.Local {
 		elements = append(elements, element{set: localFrontends, key: key})
-		elements = append(elements, thisNode.elements(key, f.LocalBackends)...)
+		elements = append(elements, thisNode.elements(key, f.LocalBackends, f.AffinitySeconds)...)
 	}
 	if f.Restricted {
 		elements = append(elements, element{set: restricted, key: key})
@@ -115,22 +122,23 @@ func elementsOf(f *balance.Frontend) []element {
 			elements = append(elements, element{set: admitted, key: key + ipBytes(source.Addr()), keyEnd: key + ipBytes(addressing.Last(source))})
 		}
 	}
-	if f.AffinitySeconds > 0 {
-		backends := slices.SortedFunc(slices.Values(slices.Concat(f.Backends, f.LocalBackends)), netip.AddrPort.Compare)
-		for _, backend := range slices.Compact(backends) {
-			elements = append(elements, element{set: affinity(f.AffinitySeconds), key: key + backendBytes(backend)})
-		}
-	}
 	return elements
 }
 
-func (p pool) elements(key string, backends []netip.AddrPort) []element {
+func (p pool) elements(key string, backends []netip.AddrPort, affinity uint32) []element {
 	var elements []element
 	for i, backend := range backends {
 		elements = append(elements, element{set: p.backends(), key: key + string(hostOrder(uint32(i))), value: backendBytes(backend)})
+		// Backends are sorted, so those that share an address are neighbours.
+		if affinity > 0 && (i == 0 || backends[i-1].Addr() != backend.Addr()) {
+			elements = append(elements, element{set: p.sticky(), key: key + ipBytes(backend.Addr()), value: backendBytes(backend)})
+		}
 	}
 	if len(backends) > 1 {
-		elements = append(elements, element{set: p.sized(len(backends)), key: key})
+		elements = append(elements, element{set: p.sized(len(backends), 0), key: key})
+	}
+	if len(backends) > 0 && affinity > 0 {
+		elements = append(elements, element{set: p.sized(len(backends), affinity), key: key})
 	}
 	return elements
 }

@@ -39,9 +39,6 @@ var (
 	inLink          = meta(expr.MetaKeyIIF)
 	inLinkName      = meta(expr.MetaKeyIIFNAME)
 	outLinkName     = meta(expr.MetaKeyOIFNAME)
-	// The original fields are those of a connection before its translation.
-	originalIP   = conntrack(expr.CtKeyDST)
-	originalPort = conntrack(expr.CtKeyPROTODST)
 
 	sourceType      = fib(expr.Fib{FlagSADDR: true, ResultADDRTYPE: true})
 	destinationType = fib(expr.Fib{FlagDADDR: true, ResultADDRTYPE: true})
@@ -51,6 +48,8 @@ var (
 	accept  = terms{&expr.Verdict{Kind: expr.VerdictAccept}}
 	drop    = terms{&expr.Verdict{Kind: expr.VerdictDrop}}
 	notrack = terms{&expr.Notrack{}}
+	// translate sends a connection to the backend that was last loaded.
+	translate = terms{&expr.NAT{Type: expr.NATTypeDestNAT, Family: unix.NFPROTO_IPV4, RegAddrMin: first, RegProtoMin: register(1)}}
 )
 
 func payload(base expr.PayloadBase, offset, length uint32) field {
@@ -61,10 +60,6 @@ func payload(base expr.PayloadBase, offset, length uint32) field {
 
 func meta(key expr.MetaKey) field {
 	return func(r uint32) terms { return terms{&expr.Meta{Key: key, Register: r}} }
-}
-
-func conntrack(key expr.CtKey) field {
-	return func(r uint32) terms { return terms{&expr.Ct{Key: key, Register: r}} }
 }
 
 func fib(query expr.Fib) field {
@@ -88,11 +83,11 @@ func altered(f field, mask, xor []byte) field {
 
 func masked(f field, mask []byte) field { return altered(f, mask, make([]byte, len(mask))) }
 
-// load puts fields side by side, from the given register on.
-func load(from int, fields ...field) terms {
+// load puts fields side by side, from the first register on.
+func load(fields ...field) terms {
 	var all terms
 	for i, f := range fields {
-		all = append(all, f(register(from+i))...)
+		all = append(all, f(register(i))...)
 	}
 	return all
 }
@@ -113,18 +108,16 @@ func outside(f field, prefix netip.Prefix) terms {
 }
 
 func in(set setID, key ...field) terms {
-	return append(load(0, key...), &expr.Lookup{SourceRegister: first, SetName: set.String()})
+	return append(load(key...), &expr.Lookup{SourceRegister: first, SetName: set.String()})
 }
 
 func notIn(set setID, key ...field) terms {
-	return append(load(0, key...), &expr.Lookup{SourceRegister: first, SetName: set.String(), Invert: true})
+	return append(load(key...), &expr.Lookup{SourceRegister: first, SetName: set.String(), Invert: true})
 }
 
-// translateBy sends a connection to the address and port that a map has for the key, if it has any.
-func translateBy(set setID, key ...field) terms {
-	return append(load(0, key...),
-		&expr.Lookup{SourceRegister: first, DestRegister: first, IsDestRegSet: true, SetName: set.String()},
-		&expr.NAT{Type: expr.NATTypeDestNAT, Family: unix.NFPROTO_IPV4, RegAddrMin: first, RegProtoMin: register(1)})
+// lookUp loads what a map has for the key, and ends the rule if that is nothing.
+func lookUp(set setID, key ...field) terms {
+	return append(load(key...), &expr.Lookup{SourceRegister: first, DestRegister: first, IsDestRegSet: true, SetName: set.String()})
 }
 
 func setMark(to field) terms {

@@ -1,0 +1,106 @@
+package network_test
+
+import (
+	"net"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/miekg/dns"
+
+	"coracle/proto"
+)
+
+const firstNameserver, secondNameserver = "10.96.0.10:53", "10.244.1.254:53"
+
+// lookUp returns the first address of a name, or the name of the reply's code.
+func (h *host) lookUp(transport, server, name string) string {
+	h.t.Helper()
+	conn := &dns.Conn{Conn: must(h.dial(transport, server, deadline))}
+	defer conn.Close()
+	check(conn.SetDeadline(time.Now().Add(deadline)))
+	check(conn.WriteMsg(new(dns.Msg).SetQuestion(name, dns.TypeA)))
+	reply, err := conn.ReadMsg()
+	if err != nil {
+		h.t.Fatalf("%s asks %s %s for %s: %v", h.name, transport, server, name, err)
+	}
+	if len(reply.Answer) == 0 {
+		return dns.RcodeToString[reply.Rcode]
+	}
+	return dns.Field(reply.Answer[0], 1)
+}
+
+func (h *host) resolves(server, name, want string) {
+	h.t.Helper()
+	for _, transport := range transports {
+		if got := h.lookUp(transport, server, name); got != want {
+			h.t.Errorf("%s asks %s %s for %s: got %s, want %s", h.name, transport, server, name, got, want)
+		}
+	}
+}
+
+// serveStub stands where systemd-resolved does, and knows only example.com.
+func (n *node) serveStub() {
+	handler := dns.HandlerFunc(func(w dns.ResponseWriter, query *dns.Msg) {
+		reply := new(dns.Msg).SetRcode(query, dns.RcodeNameError)
+		if query.Question[0].Name == "example.com." {
+			reply.Rcode, reply.Answer = dns.RcodeSuccess, []dns.RR{must(dns.NewRR("example.com. A 192.0.2.1"))}
+		}
+		_ = w.WriteMsg(reply)
+	})
+	n.do(func() {
+		packets, streams := must(net.ListenPacket("udp", "127.0.0.53:53")), must(net.Listen("tcp", "127.0.0.53:53"))
+		n.t.Cleanup(func() {
+			packets.Close()
+			streams.Close()
+		})
+		go func() { _ = dns.ActivateAndServe(nil, packets, handler) }()
+		go func() { _ = dns.ActivateAndServe(streams, nil, handler) }()
+	})
+}
+
+func TestNames(t *testing.T) {
+	c := newCluster(t, 1)
+	n := c.nodes[0]
+	n.serveStub()
+	client, member := n.attach("client"), n.attach("web-0")
+	c.set(web())
+	for _, from := range []*host{client.host, n.host} {
+		for _, server := range []string{firstNameserver, secondNameserver} {
+			from.resolves(server, "web.default.svc.cluster.local.", "10.96.0.80")
+			from.resolves(server, "example.com.", "192.0.2.1")
+		}
+	}
+	c.routeServicesBy(n)
+	c.router.resolves(firstNameserver, "example.com.", "REFUSED")
+
+	client.resolves(firstNameserver, "web-0.nginx.", "NXDOMAIN")
+	headless := &proto.Service{Namespace: "default", Name: "nginx", Endpoints: endpoints(member)}
+	c.set(headless)
+	client.resolves(firstNameserver, "web-0.nginx.", member.ip.String())
+	n.resolves(firstNameserver, "web-0.nginx.", "NXDOMAIN")
+	headless.Endpoints[0].Terminating = true
+	c.set(headless)
+	client.resolves(firstNameserver, "web-0.nginx.", "NXDOMAIN")
+
+	delete(c.services, "web")
+	n.inform()
+	client.resolves(firstNameserver, "web.default.svc.cluster.local.", "NXDOMAIN")
+}
+
+func TestOtherNodesAnswerWhileTheAgentIsDown(t *testing.T) {
+	c := newCluster(t, 3)
+	n := c.nodes[0]
+	client := n.attach("client")
+	c.set(web())
+	check(n.process.Process.Signal(syscall.SIGSTOP))
+	client.resolves(secondNameserver, "web.default.svc.cluster.local.", "10.96.0.80")
+	n.kill()
+	for range 10 {
+		client.resolves(firstNameserver, "web.default.svc.cluster.local.", "10.96.0.80")
+	}
+	n.resolves(secondNameserver, "web.default.svc.cluster.local.", "10.96.0.80")
+	n.start()
+	// Only a pod's own node knows its namespace.
+	client.resolves(firstNameserver, "web.", "10.96.0.80")
+}
