@@ -80,7 +80,9 @@ func (c *cluster) decide(pod *corev1.Pod) Decision {
 			refusals.add(reasons...)
 		} else if reasons := p.refusals(n, crowdingFilters); reasons != nil {
 			refusals.add(reasons...)
-			crowded = append(crowded, n)
+			if resourcesFit(p, &node{room: n.room}) == nil { // it would fit there alone
+				crowded = append(crowded, n)
+			}
 		} else {
 			fitting = append(fitting, n)
 		}

@@ -16,6 +16,10 @@ import (
 	"coracle/scheduler"
 )
 
+// maxRefusalsPerPass keeps a crowd of unschedulable pods from holding up one that
+// fits. These writes wake the pass that makes the next ones.
+const maxRefusalsPerPass = 256
+
 // Controller places the pods that name the default scheduler.
 func Controller() plan.Controller {
 	return plan.Controller{Name: corev1.DefaultSchedulerName, Plan: place}
@@ -45,6 +49,7 @@ func place(pass plan.Pass) plan.Plan {
 			binds = append(binds, bind(decision))
 		}
 	}
+	refusals = refusals[:min(len(refusals), maxRefusalsPerPass)]
 	// Binds come first: they are on the start path, and a failed write drops the later ones.
 	return plan.Plan{Writes: slices.Concat(binds, reservations, disrupt.Writes(pass.Now, victims...), refusals)}
 }

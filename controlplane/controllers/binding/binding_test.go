@@ -180,6 +180,18 @@ func TestPreemptionSparesBudgets(t *testing.T) {
 	plantest.Expect(t, "pods", plantest.Names[*corev1.Pod](c), []string{"guarded", "urgent"})
 }
 
+func TestEveryPodOfACrowdHearsWhy(t *testing.T) {
+	c := twoNodes(t)
+	for i := range maxRefusalsPerPass + 1 {
+		c.Pod(fmt.Sprint("p", i), "", plantest.Requests("cpu: 5"))
+	}
+	c.Settle()
+	said := c.Said("FailedScheduling")
+	plantest.Expect(t, "events", len(said), maxRefusalsPerPass+1)
+	plantest.Expect(t, "message", said[0],
+		"0/2 nodes are available: 2 Insufficient cpu. preemption: 0/2 nodes are available: 2 Preemption is not helpful for scheduling.")
+}
+
 func TestSleepsWhileNothingIsPending(t *testing.T) {
 	c := twoNodes(t)
 	c.Pod("web", "")
