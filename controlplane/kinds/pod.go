@@ -8,6 +8,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/kubectl/pkg/util/qos"
 	"k8s.io/utils/ptr"
+
+	"coracle/controlplane/kinds/validation"
 )
 
 func preparePod(pod, old *corev1.Pod) {
@@ -81,5 +83,5 @@ func podGracePeriod(pod *corev1.Pod, asked *int64) int64 {
 	if seconds < 0 {
 		return 1
 	}
-	return seconds
+	return min(seconds, validation.MaxSeconds)
 }

@@ -20,7 +20,8 @@ func prepareService(service, old *corev1.Service) {
 	if !servicetype.HasClusterIP(spec) {
 		return
 	}
-	if spec.ClusterIP != "" && len(spec.ClusterIPs) == 0 {
+	// A client that knows only clusterIP leaves the list out, or as it was.
+	if spec.ClusterIP != "" && (len(spec.ClusterIPs) == 0 || old != nil && slices.Equal(spec.ClusterIPs, old.Spec.ClusterIPs)) {
 		spec.ClusterIPs = []string{spec.ClusterIP}
 	}
 	unbound := servicetype.Unbound(spec)

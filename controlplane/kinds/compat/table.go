@@ -14,6 +14,8 @@ import (
 	"coracle/internal/localvolume"
 )
 
+//go:generate go test -run TestPageIsCurrent . -update
+
 // table lists all that is not implemented. A reason reads as the end of an error message.
 var table = slices.Concat(versionRules(), podRules(), storageRules(), clusterRules())
 

@@ -1,0 +1,31 @@
+# The least that makes a valid object of each kind. Every one is named "x".
+Namespace: {}
+Node: {spec: {podCIDR: 10.244.99.0/24}}
+Pod: {spec: &pod {containers: [{name: c, image: "app:1"}]}}
+PodTemplate: {template: &template {metadata: {labels: {app: x}}, spec: *pod}}
+ReplicationController: {spec: {template: *template}}
+ReplicaSet: &workload {spec: {selector: {matchLabels: {app: x}}, template: *template}}
+Deployment: *workload
+StatefulSet: *workload
+DaemonSet: *workload
+ControllerRevision: {revision: 1, data: {a: 1, b: 2}}
+Job: &job {spec: {template: {spec: {restartPolicy: Never, containers: [{name: c, image: "app:1"}]}}}}
+CronJob: {spec: {schedule: "0 0 1 1 *", jobTemplate: *job}}
+Event: {involvedObject: {kind: Pod, name: x, namespace: kinds}, type: Normal, reason: Started, message: Started c}
+ServiceAccount: {}
+ConfigMap: {immutable: true, data: {a: b}}
+Secret: {stringData: {a: b}}
+Service: {spec: {type: LoadBalancer, clusterIP: 10.96.99.9, selector: {app: x}, ports: [{name: http, port: 80, nodePort: 30999}]}}
+Endpoints: {subsets: [{addresses: [{ip: 10.0.0.1}, {ip: 10.0.0.2}], ports: [{name: a, port: 1}, {name: b, port: 2}]}]}
+EndpointSlice: {addressType: IPv4, endpoints: [{addresses: [10.0.0.1]}], ports: [{port: 80}]}
+PersistentVolume: {spec: {capacity: {storage: 1Gi}, accessModes: [ReadWriteOnce], storageClassName: x, hostPath: {path: /data}}}
+PersistentVolumeClaim: {spec: {accessModes: [ReadWriteOnce], storageClassName: other, resources: {requests: {storage: 1Gi}}}}
+StorageClass: {provisioner: coracle/local}
+HorizontalPodAutoscaler: {spec: {maxReplicas: 3, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: other}}}
+PodDisruptionBudget: {spec: {minAvailable: 1}}
+PriorityClass: {value: 5}
+Lease: {spec: {holderIdentity: me}}
+Role: &role {rules: [{apiGroups: [""], resources: [pods], verbs: [get]}]}
+ClusterRole: *role
+RoleBinding: &binding {roleRef: {kind: ClusterRole, name: x}, subjects: [{kind: User, name: ann}, {kind: ServiceAccount, namespace: kinds, name: x}]}
+ClusterRoleBinding: *binding
