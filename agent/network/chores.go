@@ -133,7 +133,7 @@ func (n *Network) clearFlows() error {
 }
 
 func (n *Network) checkFirewall(last *string) error {
-	blocker, err := firewall.Blocker()
+	blocker, err := firewall.Check(n.plan.Cluster)
 	if err != nil {
 		n.schedule(choreFirewall)
 		return err

@@ -64,9 +64,11 @@ func TestTamperingIsRepaired(t *testing.T) {
 }
 
 func TestAFirewallInTheWayIsNamedWithItsCure(t *testing.T) {
-	c := newCluster(t, 1)
+	c := newCluster(t, 2)
 	n := c.nodes[0]
-	client, server := n.attach("client"), n.run("server")
+	// This traffic enters and leaves by the node's own link.
+	server := c.nodes[1].run("server")
+	c.set(web(server))
 	handle := n.tableHandle()
 	n.sh("nft 'add table inet guard; add chain inet guard pass { type filter hook forward priority 0; policy drop; }'")
 	var message string
@@ -74,17 +76,27 @@ func TestAFirewallInTheWayIsNamedWithItsCure(t *testing.T) {
 		n.call("Blocker", struct{}{}, &message)
 		return strings.Contains(message, "chain pass of the nftables table inet guard")
 	})
-	if client.answers(server.at(8080)) {
+	if c.router.answers(n.at(30080)) {
 		t.Error("the chain blocks nothing")
 	}
 	_, cure, _ := strings.Cut(message, "run: ")
 	n.sh("%s", cure)
-	client.reaches(server.at(8080), server.host, client.ip)
+	c.router.reaches(n.at(30080), server.host, anyone)
 	eventually(t, "the cure is noticed", func() bool {
 		n.call("Blocker", struct{}{}, &message)
 		return message == ""
 	})
 	if n.tableHandle() != handle {
 		t.Error("a change to another table had ours rewritten")
+	}
+}
+
+func TestPodTrafficPassesDockersChain(t *testing.T) {
+	n := newCluster(t, 1).nodes[0]
+	client, server := n.attach("client"), n.run("server")
+	n.sh("nft 'add table ip filter; add chain ip filter DOCKER-USER; add chain ip filter FORWARD { type filter hook forward priority 0; policy drop; }'")
+	eventually(t, "pods reach each other", func() bool { return client.answers(server.at(8080)) })
+	if chain := n.sh("nft list chain ip filter FORWARD"); strings.Count(chain, "10.244.0.0/16") != 2 {
+		t.Errorf("want two rules for the pod range:\n%s", chain)
 	}
 }

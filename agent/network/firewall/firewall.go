@@ -1,32 +1,47 @@
-// Package firewall finds another program's nftables chain that drops pod
-// traffic. No accept of ours can override such a drop, so the user must be told.
+// Package firewall deals with other programs' nftables chains that drop pod
+// traffic, which no accept in our own table can override. It opens the chain
+// that Docker closes as a side effect. The others are the user's to open.
 package firewall
 
 import (
 	"bytes"
 	"fmt"
+	"net"
+	"net/netip"
 	"slices"
-	"strings"
 
 	"github.com/google/nftables"
 	"github.com/google/nftables/expr"
 
-	"coracle/agent/network/addressing"
 	"coracle/agent/network/ruleset"
 )
 
-// Blocker names a chain that drops what it was not told to accept, in a table
-// that does not mention our links, and says how to cure it. It returns "" if there is none.
-func Blocker() (string, error) {
-	conn := new(nftables.Conn)
+// Check names a chain that drops what it was not told to accept and that has no
+// rule for the cluster's pod range, and says how to cure it. It returns "" if there is none.
+func Check(pods netip.Prefix) (string, error) {
+	conn, err := nftables.New(nftables.AsLasting())
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = conn.CloseLasting() }()
 	chains, err := conn.ListChains()
 	if err != nil {
 		return "", fmt.Errorf("list the host's firewall chains: %w", err)
 	}
 	for _, chain := range chains {
-		if closed(chain) && !admitsUs(conn, chain, chains) {
+		if !closed(chain) {
+			continue
+		}
+		siblings := chainNames(chain.Table, chains)
+		switch owner := ownerOf(chain, siblings); {
+		case mentions(conn, chain, siblings, pods):
+		case owner == docker:
+			if err := admit(conn, chain, pods); err != nil {
+				return "", fmt.Errorf("let pod traffic through Docker's chain %s: %w", chain.Name, err)
+			}
+		default:
 			return fmt.Sprintf("chain %s of the nftables table %s %s drops pod traffic; to let it pass, run: %s",
-				chain.Name, families[chain.Table.Family], chain.Table.Name, cure(chain, chains)), nil
+				chain.Name, families[chain.Table.Family], chain.Table.Name, cure(owner, chain, pods)), nil
 		}
 	}
 	return "", nil
@@ -42,22 +57,25 @@ func closed(chain *nftables.Chain) bool {
 		return false
 	}
 	// firewalld's policy is to accept, but its last rule rejects.
-	return chain.Table.Name == "firewalld" || chain.Policy != nil && *chain.Policy == nftables.ChainPolicyDrop
+	return chain.Table.Name == firewalld || chain.Policy != nil && *chain.Policy == nftables.ChainPolicyDrop
 }
 
-// admitsUs says whether a chain, or one that it leads to, has a rule about our links.
-func admitsUs(conn *nftables.Conn, start *nftables.Chain, all []*nftables.Chain) bool {
+// mentions says whether a chain, or one that it leads to, has a rule about the range.
+func mentions(conn *nftables.Conn, start *nftables.Chain, siblings []string, pods netip.Prefix) bool {
+	// A rule compares either all four bytes or only those that the range fixes.
+	whole := pods.Addr().AsSlice()
+	short := whole[:(pods.Bits()+7)/8]
 	queue := []string{start.Name}
-	if start.Table.Name == "firewalld" {
+	if start.Table.Name == firewalld {
 		// Its zones are reached through verdict maps too.
-		queue = chainNames(start.Table, all)
+		queue = siblings
 	}
 	for i := 0; i < len(queue); i++ {
 		// A chain that the library cannot decode shows no cure.
 		rules, _ := conn.GetRules(start.Table, &nftables.Chain{Name: queue[i]})
 		for _, rule := range rules {
 			for _, term := range rule.Exprs {
-				if cmp, ok := term.(*expr.Cmp); ok && bytes.HasPrefix(cmp.Data, []byte(addressing.LinkPrefix)) {
+				if cmp, ok := term.(*expr.Cmp); ok && (bytes.Equal(cmp.Data, whole) || bytes.Equal(cmp.Data, short)) {
 					return true
 				}
 				if verdict, ok := term.(*expr.Verdict); ok && verdict.Chain != "" && !slices.Contains(queue, verdict.Chain) {
@@ -69,6 +87,22 @@ func admitsUs(conn *nftables.Conn, start *nftables.Chain, all []*nftables.Chain)
 	return false
 }
 
+// admit appends, so that every rule of Docker's or the user's still comes first.
+// The rules have the form that iptables reads as -s and -d.
+func admit(conn *nftables.Conn, chain *nftables.Chain, pods netip.Prefix) error {
+	const sourceOffset, destinationOffset = 12, 16
+	for _, offset := range []uint32{sourceOffset, destinationOffset} {
+		conn.AddRule(&nftables.Rule{Table: chain.Table, Chain: chain, Exprs: []expr.Any{
+			&expr.Payload{DestRegister: 1, Base: expr.PayloadBaseNetworkHeader, Offset: offset, Len: 4},
+			&expr.Bitwise{SourceRegister: 1, DestRegister: 1, Len: 4, Mask: net.CIDRMask(pods.Bits(), 32), Xor: make([]byte, 4)},
+			&expr.Cmp{Op: expr.CmpOpEq, Register: 1, Data: pods.Addr().AsSlice()},
+			&expr.Counter{},
+			&expr.Verdict{Kind: expr.VerdictAccept},
+		}})
+	}
+	return conn.Flush()
+}
+
 func chainNames(table *nftables.Table, all []*nftables.Chain) []string {
 	var names []string
 	for _, chain := range all {
@@ -77,26 +111,4 @@ func chainNames(table *nftables.Table, all []*nftables.Chain) []string {
 		}
 	}
 	return names
-}
-
-func cure(chain *nftables.Chain, all []*nftables.Chain) string {
-	const links = addressing.LinkPrefix
-	siblings := chainNames(chain.Table, all)
-	var in, out string
-	switch {
-	case chain.Table.Name == "firewalld":
-		return "firewall-cmd --permanent --zone=trusted --add-interface=" + links + "+ && firewall-cmd --reload"
-	case slices.ContainsFunc(siblings, func(name string) bool { return strings.HasPrefix(name, "ufw-user-") }):
-		return fmt.Sprintf("ufw allow in on %[1]s+ && ufw route allow in on %[1]s+ && ufw route allow out on %[1]s+", links)
-	case chain.Table.Name == "filter" && (chain.Name == "FORWARD" || chain.Name == "INPUT"):
-		in = fmt.Sprintf("iptables -I %s -i %s+ -j ACCEPT", chain.Name, links)
-		out = fmt.Sprintf("iptables -I %s -o %s+ -j ACCEPT", chain.Name, links)
-	default:
-		insert := fmt.Sprintf("nft insert rule %s %s %s", families[chain.Table.Family], chain.Table.Name, chain.Name)
-		in, out = fmt.Sprintf("%s iifname '%s*' accept", insert, links), fmt.Sprintf("%s oifname '%s*' accept", insert, links)
-	}
-	if *chain.Hooknum == *nftables.ChainHookInput {
-		return in
-	}
-	return in + " && " + out
 }
