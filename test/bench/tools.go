@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -12,6 +13,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"time"
 )
 
 // The cases here time kubectl and Helm from start to end, as a user would.
@@ -54,13 +56,17 @@ func execCase(c *cluster) []figure {
 }
 
 func logs(c *cluster) []figure {
-	const app, lines = "talker", 50_000
-	kubectl("run", app, "--labels=app="+app, "--image=busybox:1.35", "--restart=Never", "--", "seq", fmt.Sprint(lines))
-	defer c.remove(c.CoreV1().Pods(namespace), app)
-	kubectl("wait", "pod", app, "--for=jsonpath={.status.phase}=Succeeded", "--timeout=1m")
+	const lines = 50_000
+	defer c.startTarget()()
+	inTarget(fmt.Sprintf("seq %d >/proc/1/fd/1", lines))
+	for deadline := time.Now().Add(patience); string(kubectl("logs", target, "--tail=1")) != fmt.Sprintln(lines); {
+		if time.Now().After(deadline) {
+			check(errors.New("the log lacks its last line"))
+		}
+	}
 	read := func(count int) float64 {
 		return typical(11, func() {
-			expect("lines of log", bytes.Count(kubectl("logs", app, fmt.Sprint("--tail=", count)), []byte("\n")), count)
+			expect("lines of log", bytes.Count(kubectl("logs", target, fmt.Sprint("--tail=", count)), []byte("\n")), count)
 		})
 	}
 	return []figure{{"kubectl logs, 10 lines, s", read(10)}, {"kubectl logs, 50,000 lines, s", read(lines)}}
