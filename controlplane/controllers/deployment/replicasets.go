@@ -125,7 +125,7 @@ func (r *rollout) pruneHistory() {
 	}
 	kept := slices.DeleteFunc(slices.Clone(r.old), func(m *member) bool { return m.DeletionTimestamp != nil })
 	for _, m := range kept[:max(0, len(kept)-int(*limit))] {
-		if m.size+m.storedSize()+m.live == 0 && m.obeyed() {
+		if m.size+m.storedSize()+m.unfinished == 0 && m.obeyed() {
 			r.plan.Do(plan.Delete, m.ReplicaSet)
 		}
 	}
