@@ -52,7 +52,7 @@ func (s *Server) handler(router *endpoint.Router) (http.Handler, error) {
 	h = s.withCurrentView(h)
 	// Nothing is audited, but the libraries' handlers need the context for it.
 	h = filters.WithAuditInit(filters.WithWarningRecorder(filters.WithCacheControl(h)))
-	return filters.WithRequestInfo(h, &request.RequestInfoFactory{
+	return filters.WithRequestInfo(filters.WithRequestReceivedTimestamp(h), &request.RequestInfoFactory{
 		APIPrefixes: sets.NewString("api", "apis"), GrouplessAPIPrefixes: sets.NewString("api"),
 	}), nil
 }

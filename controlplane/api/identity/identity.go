@@ -16,8 +16,13 @@ import (
 
 // Authenticator accepts the tokens, and any certificate that the TLS handshake verified.
 func Authenticator(tokens *Tokens) authenticator.Request {
-	return group.NewAuthenticatedGroupAdder(union.New(
+	known := group.NewAuthenticatedGroupAdder(union.New(
 		authenticator.RequestFunc(byCertificate), bearertoken.New(tokens), websocket.NewProtocolAuthenticator(tokens)))
+	return authenticator.RequestFunc(func(req *http.Request) (*authenticator.Response, bool, error) {
+		// An error would be logged, and strangers must not be able to fill the log.
+		response, ok, err := known.AuthenticateRequest(req)
+		return response, ok && err == nil, nil
+	})
 }
 
 func byCertificate(req *http.Request) (*authenticator.Response, bool, error) {

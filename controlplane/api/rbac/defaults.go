@@ -57,6 +57,18 @@ var adminRules = []rbacv1.PolicyRule{
 	allow(read+" "+write, rbacv1.GroupName, "rolebindings roles"),
 }
 
+// schedulerRules are for a scheduler of the user's own, which pods name in spec.schedulerName.
+var schedulerRules = []rbacv1.PolicyRule{
+	allow(read, "", "namespaces nodes persistentvolumeclaims persistentvolumes pods replicationcontrollers services"),
+	allow(read, "apps", "replicasets statefulsets"),
+	allow(read, "policy", "poddisruptionbudgets"),
+	allow("create", "", "bindings pods/binding"),
+	allow("delete", "", "pods"),
+	allow("patch update", "", "pods/status"),
+	allow("create patch update", "", "events"),
+	allow("create patch update", "events.k8s.io", "events"),
+}
+
 // Defaults returns the roles and bindings that every cluster has, under Kubernetes' names.
 func Defaults() (objects []view.Object) {
 	roles := []*rbacv1.ClusterRole{
@@ -69,6 +81,7 @@ func Defaults() (objects []view.Object) {
 			allow("create", "authorization.k8s.io", "selfsubjectaccessreviews selfsubjectrulesreviews"),
 			allow("create", "authentication.k8s.io", "selfsubjectreviews")),
 		role("system:discovery", "", allowPaths("get", "/api /api/* /apis /apis/* /healthz /livez /openapi /openapi/* /readyz /version /version/")),
+		role("system:kube-scheduler", "", schedulerRules...),
 		role("system:auth-delegator", "",
 			allow("create", "authentication.k8s.io", "tokenreviews"),
 			allow("create", "authorization.k8s.io", "subjectaccessreviews")),

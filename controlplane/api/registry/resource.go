@@ -95,6 +95,13 @@ func (r *resource) subresource(rules kinds.Rules) *genericregistry.Store {
 
 // admit completes or refuses a write to the object itself. Old is nil on creation.
 func (r *resource) admit(ctx context.Context, object, old runtime.Object) error {
+	service, isService := object.(*corev1.Service)
+	if isService {
+		hold(ctx, &r.registry.allocating)
+	}
+	if old == nil {
+		hold(ctx, r.registry.creating.RLocker())
+	}
 	r.kind.Default(object)
 	if r.admitByView(object, old) != nil {
 		// What the write needs may be stored, but not in the view yet.
@@ -105,7 +112,7 @@ func (r *resource) admit(ctx context.Context, object, old runtime.Object) error 
 			return err
 		}
 	}
-	if service, isService := object.(*corev1.Service); isService {
+	if isService {
 		before, _ := old.(*corev1.Service)
 		return r.registry.allocate(ctx, service, before)
 	}
@@ -139,29 +146,17 @@ func invalid(kind schema.GroupKind, name string, errs field.ErrorList) error {
 	return apierrors.NewInvalid(kind, name, errs)
 }
 
-// lock takes the locks for a write that may create or allocate.
-func (r *resource) lock() (unlock func()) {
-	if r.kind.Name != "Service" {
-		r.registry.creating.RLock()
-		return r.registry.creating.RUnlock
-	}
-	r.registry.allocating.Lock()
-	r.registry.creating.RLock()
-	return func() {
-		r.registry.creating.RUnlock()
-		r.registry.allocating.Unlock()
-	}
-}
-
 func (r *resource) Create(ctx context.Context, object runtime.Object, validate rest.ValidateObjectFunc, options *metav1.CreateOptions) (runtime.Object, error) {
-	defer r.lock()()
+	ctx, release := withLocks(ctx)
+	defer release()
 	return r.Store.Create(ctx, object, validate, options)
 }
 
 func (r *resource) Update(ctx context.Context, name string, update rest.UpdatedObjectInfo, validateNew rest.ValidateObjectFunc,
 	validate rest.ValidateObjectUpdateFunc, mayCreate bool, options *metav1.UpdateOptions,
 ) (runtime.Object, bool, error) {
-	defer r.lock()()
+	ctx, release := withLocks(ctx)
+	defer release()
 	return r.Store.Update(ctx, name, update, validateNew, validate, mayCreate, options)
 }
 
