@@ -59,6 +59,8 @@ type node struct {
 	*host
 	cluster *cluster
 	number  int
+	// bits is the length of the pod range's prefix.
+	bits    int
 	gateway netip.Addr
 	process *exec.Cmd
 	agent   *rpc.Client
@@ -96,7 +98,7 @@ func newHosts(t *testing.T, size int) *cluster {
 		c.router.sh("ip link add %s up master br%d type veth peer name eth0 netns %s", h.name, subnet, h.path)
 		h.sh(`echo 1 >/proc/sys/net/ipv4/conf/all/rp_filter
 			ip addr add %s/24 dev eth0; ip link set eth0 up; ip route add default via 192.168.%d.254`, h.ip, subnet)
-		n := &node{host: h, cluster: c, number: i, gateway: netip.AddrFrom4([4]byte{10, 244, byte(i), 1})}
+		n := &node{host: h, cluster: c, number: i, bits: 24, gateway: netip.AddrFrom4([4]byte{10, 244, byte(i), 1})}
 		t.Cleanup(n.kill)
 		c.nodes = append(c.nodes, n)
 		eventually(t, h.name+" is on the wire", func() bool {
@@ -124,7 +126,7 @@ func (n *node) launch() error {
 }
 
 func (n *node) runDir() string   { return filepath.Join(n.cluster.dir, n.name) }
-func (n *node) podRange() string { return fmt.Sprintf("10.244.%d.0/24", n.number) }
+func (n *node) podRange() string { return fmt.Sprintf("10.244.%d.0/%d", n.number, n.bits) }
 
 func (n *node) start() {
 	n.t.Helper()

@@ -114,6 +114,32 @@ func TestAttachAndDetach(t *testing.T) {
 	}
 }
 
+func TestANodeFillsAndEmpties(t *testing.T) {
+	n := newHosts(t, 1).nodes[0]
+	n.bits = 25
+	n.start()
+	const room = 124
+	everyPod := func(method string, argument func(uid string) any) {
+		done := make(chan *rpc.Call, room)
+		for i := range room {
+			n.agent.Go(method, argument(fmt.Sprint("pod", i)), nil, done)
+		}
+		for range room {
+			check((<-done).Error)
+		}
+	}
+	everyPod("Agent.Attach", func(uid string) any { return network.Pod{UID: uid} })
+	if err := n.agent.Call("Agent.Attach", network.Pod{UID: "extra"}, nil); err == nil || !strings.Contains(err.Error(), "10.244.1.0/25 is in use") {
+		t.Errorf("one pod too many got: %v", err)
+	}
+	// The only free address is now one whose old link lingers.
+	old := n.run("pod0")
+	n.call("Detach", "pod0", nil)
+	n.reaches(old.at(8080), n.run("pod0").host, n.gateway)
+	everyPod("Agent.Detach", func(uid string) any { return uid })
+	eventually(t, "no pod's link is left", func() bool { return !strings.Contains(n.sh("ip link"), "coraclep") })
+}
+
 func TestAPodCannotUseAnotherAddress(t *testing.T) {
 	n := newCluster(t, 1).nodes[0]
 	liar, victim, witness := n.attach("liar"), n.attach("victim"), n.attach("witness")

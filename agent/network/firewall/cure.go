@@ -41,7 +41,7 @@ func cure(owner string, chain *nftables.Chain, pods netip.Prefix) string {
 		return fmt.Sprintf("firewall-cmd --permanent --zone=trusted --add-source=%s && firewall-cmd --permanent --add-port=%d/udp && firewall-cmd --reload", pods, addressing.TunnelPort)
 	case ufw:
 		return fmt.Sprintf("ufw allow from %[1]s && ufw route allow from %[1]s && ufw route allow to %[1]s && ufw allow %[2]d/udp", pods, addressing.TunnelPort)
-	case iptables:
+	case iptables, docker:
 		other := "-d " + pods.String()
 		if input {
 			other = fmt.Sprintf("-p udp --dport %d", addressing.TunnelPort)

@@ -35,7 +35,7 @@ func Check(pods netip.Prefix) (string, error) {
 		siblings := chainNames(chain.Table, chains)
 		switch owner := ownerOf(chain, siblings); {
 		case mentions(conn, chain, siblings, pods):
-		case owner == docker:
+		case owner == docker && readable(conn, chain):
 			if err := admit(conn, chain, pods); err != nil {
 				return "", fmt.Errorf("let pod traffic through Docker's chain %s: %w", chain.Name, err)
 			}
@@ -85,6 +85,12 @@ func mentions(conn *nftables.Conn, start *nftables.Chain, siblings []string, pod
 		}
 	}
 	return false
+}
+
+// readable guards admit: rules that we could not find again, we would append for ever.
+func readable(conn *nftables.Conn, chain *nftables.Chain) bool {
+	_, err := conn.GetRules(chain.Table, chain)
+	return err == nil
 }
 
 // admit appends, so that every rule of Docker's or the user's still comes first.
