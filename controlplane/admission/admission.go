@@ -42,6 +42,8 @@ func Update(r *view.Reader, resource schema.GroupResource, object, old view.Obje
 	switch object := object.(type) {
 	case *corev1.Pod:
 		keepAdmitted(object, old.(*corev1.Pod))
+	case *corev1.PersistentVolumeClaim:
+		return forbidden(resource, object, checkGrowth(r, object, old.(*corev1.PersistentVolumeClaim)))
 	case *schedulingv1.PriorityClass:
 		return forbidden(resource, object, checkSoleDefault(r, object))
 	}

@@ -10,6 +10,7 @@ import (
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"coracle/controlplane/admission"
@@ -114,6 +115,19 @@ func TestClaimGetsTheNewestDefaultClass(t *testing.T) {
 	claim.Spec.StorageClassName = new("")
 	if got := *admit(t, r, claim).Spec.StorageClassName; got != "" {
 		t.Errorf("a claim that asks for no class got %s", got)
+	}
+}
+
+func TestClaimGrowsOnlyIfItsClassAllows(t *testing.T) {
+	for _, allowed := range []bool{true, false} {
+		r := cluster(&storagev1.StorageClass{ObjectMeta: named("", "a"), AllowVolumeExpansion: &allowed})
+		old := &corev1.PersistentVolumeClaim{ObjectMeta: named("ns", "c")}
+		old.Spec.StorageClassName, old.Status.Phase = new("a"), corev1.ClaimBound
+		claim := old.DeepCopy()
+		claim.Spec.Resources.Requests = corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("1Gi")}
+		if err := admission.Update(r, corev1.Resource("persistentvolumeclaims"), claim, old); (err == nil) != allowed {
+			t.Errorf("allowed is %t, but got %v", allowed, err)
+		}
 	}
 }
 

@@ -1,11 +1,13 @@
 package admission
 
 import (
+	"errors"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	storageutil "k8s.io/kubectl/pkg/util/storage"
+	"k8s.io/utils/ptr"
 
 	"coracle/controlplane/view"
 )
@@ -29,6 +31,18 @@ func setDefaultClass(r *view.Reader, claim *corev1.PersistentVolumeClaim) {
 	if class := DefaultClass(r); class != nil {
 		claim.Spec.StorageClassName = new(class.Name)
 	}
+}
+
+// checkGrowth lets a bound claim grow only if its class allows that.
+func checkGrowth(r *view.Reader, claim, old *corev1.PersistentVolumeClaim) error {
+	if old.Status.Phase != corev1.ClaimBound || claim.Spec.Resources.Requests.Storage().Cmp(*old.Spec.Resources.Requests.Storage()) <= 0 {
+		return nil
+	}
+	class := view.Get[*storagev1.StorageClass](r, "", storageutil.GetPersistentVolumeClaimClass(old))
+	if class == nil || !ptr.Deref(class.AllowVolumeExpansion, false) {
+		return errors.New("only dynamically provisioned pvc can be resized and the storageclass that provisions the pvc must support resize")
+	}
+	return nil
 }
 
 // DefaultClass returns the newest storage class that is marked as the default, or nil.

@@ -3,6 +3,7 @@ package kinds
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -24,6 +25,31 @@ func preparePod(pod, old *corev1.Pod) {
 		}}
 	}
 	mergeLabelKeys(pod)
+	adoptAppArmorAnnotations(pod)
+}
+
+// adoptAppArmorAnnotations copies the old way of naming a profile into the
+// field, which is all that an agent reads. Validation refuses a malformed one.
+func adoptAppArmorAnnotations(pod *corev1.Pod) {
+	types := map[string]corev1.AppArmorProfileType{
+		corev1.DeprecatedAppArmorBetaProfileRuntimeDefault: corev1.AppArmorProfileTypeRuntimeDefault,
+		corev1.DeprecatedAppArmorBetaProfileNameUnconfined: corev1.AppArmorProfileTypeUnconfined,
+	}
+	for _, containers := range [][]corev1.Container{pod.Spec.InitContainers, pod.Spec.Containers} {
+		for i := range containers {
+			name := pod.Annotations[corev1.DeprecatedAppArmorBetaContainerAnnotationKeyPrefix+containers[i].Name]
+			if name == "" {
+				continue
+			}
+			profile := &corev1.AppArmorProfile{Type: cmp.Or(types[name], corev1.AppArmorProfileType(name))}
+			if local, ok := strings.CutPrefix(name, corev1.DeprecatedAppArmorBetaProfileNamePrefix); ok {
+				profile = &corev1.AppArmorProfile{Type: corev1.AppArmorProfileTypeLocalhost, LocalhostProfile: &local}
+			}
+			security := cmp.Or(containers[i].SecurityContext, &corev1.SecurityContext{})
+			security.AppArmorProfile = cmp.Or(security.AppArmorProfile, profile)
+			containers[i].SecurityContext = security
+		}
+	}
 }
 
 // mergeLabelKeys turns matchLabelKeys and mismatchLabelKeys into plain

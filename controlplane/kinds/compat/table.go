@@ -75,9 +75,8 @@ func podRules() []*rule {
 		warn("containers and volumes get no SELinux labels",
 			set[corev1.SELinuxOptions]("user", "role", "type", "level"), set[corev1.PodSecurityContext]("seLinuxChangePolicy")),
 		warn("a running pod cannot be resized", set[corev1.Container]("resizePolicy")),
-		warn("a pod is not evicted for the disk space that it uses",
-			keyed("limits", limits, "ephemeral-storage"),
-			setTo("sizeLimit", "unless `medium` is `Memory`", func(v *corev1.EmptyDirVolumeSource) bool { return v.Medium == "" })),
+		warn("the disk space of a container is not capped; an emptyDir's sizeLimit is enforced",
+			keyed("limits", limits, "ephemeral-storage")),
 		warn("a pod's traffic is not shaped", annotated("kubernetes.io/ingress-bandwidth", "kubernetes.io/egress-bandwidth")),
 	}
 }
@@ -113,6 +112,8 @@ func storageRules() []*rule {
 			setTo("mountOptions", "without `nfs`", func(v *volume) bool { return v.NFS == nil }),
 			setTo("parameters", "with `"+localvolume.Provisioner+"`", local),
 			setTo("mountOptions", "with `"+localvolume.Provisioner+"`", local)),
+		refuse("it is the old form of a field; use spec.mountOptions", annotated(corev1.MountOptionAnnotation)),
+		warn("a volume adds no group to its pods; use supplementalGroups", annotated("pv.beta.kubernetes.io/gid")),
 		warn("only "+localvolume.Provisioner+" is built in; this class's claims wait for volumes that you or your own provisioner make",
 			setTo("provisioner", "any other", func(c *class) bool { return !local(c) && c.Provisioner != "kubernetes.io/no-provisioner" })),
 		warn("a local volume is an existing folder, and is not formatted", set[corev1.LocalVolumeSource]("fsType")),
@@ -131,6 +132,7 @@ func clusterRules() []*rule {
 			setTo("name", unmeasured, func(s *autoscalingv2.ResourceMetricSource) bool { return !measured(s.Name) }),
 			setTo("name", unmeasured, func(s *autoscalingv2.ContainerResourceMetricSource) bool { return !measured(s.Name) })),
 		refuse("Kubernetes has removed it too; remove it", set[corev1.NodeSpec]("configSource", "externalID")),
+		refuse("it is the old form of a field; use spec.loadBalancerSourceRanges", annotated(corev1.AnnotationLoadBalancerSourceRangesKey)),
 		warn("traffic is spread over all ready endpoints, near or far",
 			set[corev1.ServiceSpec]("trafficDistribution"), set[discoveryv1.Endpoint]("hints"),
 			annotated(corev1.AnnotationTopologyMode, corev1.DeprecatedAnnotationTopologyAwareHints)),
