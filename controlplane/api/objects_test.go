@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	eventsv1 "k8s.io/api/events/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
@@ -44,6 +45,20 @@ func TestTheKubernetesServiceComesBack(t *testing.T) {
 	})
 	slice := must(c.DiscoveryV1().EndpointSlices("default").Get(ctx, "kubernetes", get))
 	wantEqual(t, "its endpoint", slice.Endpoints[0].Addresses[0], "192.0.2.1")
+}
+
+func TestClaimTemplatesComeBackAsTheyWereStored(t *testing.T) {
+	c, ctx := start(t), t.Context()
+	web := newDeployment("web").Spec
+	made := write(c, plan.Create, &appsv1.StatefulSet{ObjectMeta: named("web"), Spec: appsv1.StatefulSetSpec{
+		Selector: web.Selector, Template: web.Template,
+		VolumeClaimTemplates: []corev1.PersistentVolumeClaim{{ObjectMeta: metav1.ObjectMeta{Name: "data"}, Spec: corev1.PersistentVolumeClaimSpec{
+			AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
+			Resources:   corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{"storage": resource.MustParse("1Gi")}},
+		}}},
+	}})
+	wantEqual(t, "the template's kind", made.Spec.VolumeClaimTemplates[0].Kind, "PersistentVolumeClaim")
+	wantEqual(t, "the generation after an idle update", must(c.AppsV1().StatefulSets("default").Update(ctx, made, update)).Generation, 1)
 }
 
 func TestEveryPatchType(t *testing.T) {

@@ -6,6 +6,7 @@ package scheme
 import (
 	"fmt"
 
+	appsv1 "k8s.io/api/apps/v1"
 	authenticationv1 "k8s.io/api/authentication/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
@@ -36,7 +37,18 @@ func StorageCodec(kind *kinds.Kind) runtime.Codec {
 	wire := protobuf.NewSerializer(Scheme, Scheme)
 	return runtime.NewCodec(
 		runtime.WithVersionEncoder{Version: kind.GroupVersion, Encoder: wire, ObjectTyper: Scheme},
-		runtime.WithoutVersionDecoder{Decoder: wire})
+		storedDecoder{runtime.WithoutVersionDecoder{Decoder: wire}})
+}
+
+type storedDecoder struct{ runtime.Decoder }
+
+func (d storedDecoder) Decode(data []byte, defaults *schema.GroupVersionKind, into runtime.Object) (runtime.Object, *schema.GroupVersionKind, error) {
+	object, kind, err := d.Decoder.Decode(data, defaults, into)
+	// Protobuf has no place for the kind of a claim template, which defaulting gives back.
+	if _, hasTemplates := object.(*appsv1.StatefulSet); hasTemplates && err == nil {
+		Scheme.Default(object)
+	}
+	return object, kind, err
 }
 
 // StorageRoot starts the key of every object. A key goes on with the resource,
