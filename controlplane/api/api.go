@@ -22,6 +22,7 @@ import (
 	"coracle/controlplane/api/identity"
 	"coracle/controlplane/api/metrics"
 	"coracle/controlplane/api/openapi"
+	"coracle/controlplane/api/podproxy"
 	"coracle/controlplane/api/rbac"
 	"coracle/controlplane/api/registry"
 	"coracle/controlplane/api/reviews"
@@ -48,6 +49,8 @@ type Config struct {
 	// time or size, and may hijack the connection.
 	PodStreams map[string]http.Handler
 	Extension  http.Handler
+	// Forward, if set, carries the requests of pods/proxy and services/proxy.
+	Forward podproxy.Forward
 }
 
 // Server is the API. It must be served over TLS that verifies client certificates.
@@ -80,6 +83,9 @@ func New(config Config) (*Server, error) {
 	}
 	s.endpoints = slices.Concat(s.registry.Endpoints(), podStreams(config.PodStreams),
 		reviews.Endpoints(s.rights, s.tokens), metrics.Endpoints(config.View), []endpoint.Endpoint{s.tokens.Endpoint()})
+	if config.Forward != nil {
+		s.endpoints = append(s.endpoints, podproxy.Endpoints(config.View, config.Forward)...)
+	}
 	router, err := endpoint.NewRouter(s.endpoints, schemas, s.rights)
 	if err != nil {
 		return nil, err

@@ -39,9 +39,12 @@ func (s *Server) handler(router *endpoint.Router) (http.Handler, error) {
 		return nil, err
 	}
 	var h http.Handler = http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
-		if info, _ := request.RequestInfoFrom(req.Context()); info.IsResourceRequest {
+		switch info, _ := request.RequestInfoFrom(req.Context()); {
+		case info.Verb == "list" && info.Path == "/apis/apiextensions.k8s.io/v1/customresourcedefinitions":
+			listNoDefinitions(w)
+		case info.IsResourceRequest:
 			router.ServeHTTP(w, req)
-		} else {
+		default:
 			paths.ServeHTTP(w, req)
 		}
 	})
@@ -57,19 +60,38 @@ func (s *Server) handler(router *endpoint.Router) (http.Handler, error) {
 	}), nil
 }
 
-// authorize demands the right to create for a session in a pod, even when it is opened
-// with the GET of a WebSocket. Otherwise the right to read everything would include a shell.
+// listNoDefinitions says that there are no custom resources. kubectl asks before it
+// validates a kind that OpenAPI does not cover, such as a RoleList, and gives up on a 404.
+func listNoDefinitions(w http.ResponseWriter) {
+	responsewriters.WriteRawJSON(http.StatusOK, map[string]any{
+		"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinitionList", "metadata": struct{}{}, "items": []any{},
+	}, w)
+}
+
+// authorize demands the right to create a session in a pod, even one that is opened with
+// a GET. Otherwise the right to read everything would include a shell. A pod's proxy is a
+// port-forward, which also reaches ports that are open only on the pod's loopback.
 func (s *Server) authorize(ctx context.Context, asked authorizer.Attributes) (authorizer.Decision, string, error) {
-	name := asked.GetSubresource()
-	if asked.GetResource() == "pods" && name != "log" && s.config.PodStreams[name] != nil {
-		asked = creation{asked}
+	if asked.GetResource() == "pods" {
+		switch name := asked.GetSubresource(); name {
+		case "exec", "attach", "portforward":
+			asked = session{asked, name}
+		case "proxy":
+			if decision, _, err := s.rights.Authorize(ctx, session{asked, "portforward"}); decision != authorizer.DecisionAllow {
+				return decision, "it also takes the right to create pods/portforward", err
+			}
+		}
 	}
 	return s.rights.Authorize(ctx, asked)
 }
 
-type creation struct{ authorizer.Attributes }
+type session struct {
+	authorizer.Attributes
+	subresource string
+}
 
-func (creation) GetVerb() string { return "create" }
+func (session) GetVerb() string          { return "create" }
+func (s session) GetSubresource() string { return s.subresource }
 
 // withCurrentView lets identities, rights and admission reflect every acknowledged write.
 func (s *Server) withCurrentView(next http.Handler) http.Handler {

@@ -123,7 +123,7 @@ func (r *Router) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 func (r *Router) find(info *request.RequestInfo) *route {
 	resource := schema.GroupVersionResource{Group: info.APIGroup, Version: info.APIVersion, Resource: info.Resource}
 	route := r.routes[address{resource, info.Subresource}]
-	if route == nil || len(info.Parts) > 3 {
+	if route == nil || len(info.Parts) > 3 && route.Subresource != "proxy" {
 		return nil
 	}
 	// A request for a namespace counts as one inside it.

@@ -5,11 +5,14 @@ package main
 
 import (
 	"context"
+	"io"
 	"log"
 	"log/slog"
 	"net/http"
 	"net/netip"
 	"os"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"coracle/controlplane/api"
 	"coracle/controlplane/api/openapi/definitions"
@@ -38,6 +41,7 @@ func generate() error {
 	server, err := api.New(api.Config{
 		Store: etcd, ServiceRange: netip.MustParsePrefix("10.96.0.0/16"),
 		PodStreams: map[string]http.Handler{"log": none, "exec": none, "attach": none, "portforward": none},
+		Forward:    func(context.Context, *corev1.Pod, int32, io.ReadWriter) error { return nil },
 	})
 	if err != nil {
 		return err
