@@ -14,12 +14,9 @@ import (
 	"coracle/proto"
 )
 
-// portPatience is how long a container with no readiness probe may take to listen.
-const portPatience = time.Second
-
 func (w *worker) target(c *lifecycle.Container) probes.Target {
 	id := c.Last().ID
-	return probes.Target{IP: w.state.IP, Ports: c.Spec.Ports, Exec: func(ctx context.Context, command []string) (string, int, error) {
+	return probes.Target{IP: w.state.IP, Ports: c.Spec.Ports, Started: c.Last().StartedAt, Exec: func(ctx context.Context, command []string) (string, int, error) {
 		output, code, err := w.runtime.RunCommand(ctx, id, command)
 		if err != nil && ctx.Err() == nil {
 			// A containerd that is down must not cost healthy containers their lives.
@@ -49,10 +46,9 @@ func (w *worker) probe(c *lifecycle.Container, kind lifecycle.Action) job {
 			w.events = append(w.events, w.state.Condemn(c, why, probe.TerminationGracePeriodSeconds, time.Now())...)
 		}
 	}
-	started := run.StartedAt
 	return func(ctx context.Context, _ func(func())) error {
 		passing := false
-		for result := range target.Watch(ctx, probe, started, eager) {
+		for result := range target.Watch(ctx, probe, eager) {
 			if passing && result.Err == nil { // the common case wakes nobody
 				continue
 			}
@@ -71,15 +67,11 @@ func (w *worker) probe(c *lifecycle.Container, kind lifecycle.Action) job {
 }
 
 func (w *worker) awaitPorts(c *lifecycle.Container) job {
-	run, netns := c.Last(), w.netns
+	run, target, netns := c.Last(), w.target(c), w.netns
 	ports := expectedPorts(w.given.Pod, c.Spec, w.cluster.Services(w.given.Pod.Namespace))
-	patience := min(portPatience-time.Since(run.StartedAt), portPatience)
 	return func(ctx context.Context, record func(func())) error {
-		ctx, cancel := context.WithTimeout(ctx, patience)
-		defer cancel()
-		if err := probes.AwaitListeners(ctx, netns, ports); err != nil && ctx.Err() == nil {
+		if err := target.AwaitListeners(ctx, netns, ports); err != nil {
 			w.log.Warn("cannot see a pod's ports", "uid", w.uid, "error", err)
-			<-ctx.Done()
 		}
 		record(func() { run.Ready = true })
 		return nil

@@ -22,15 +22,15 @@ func (w *worker) pull(c *lifecycle.Container) job {
 		image, err := w.runtime.Images.Get(ctx, spec.Image)
 		switch {
 		case errors.Is(err, images.ErrInvalidName):
-			err = setback{lifecycle.InvalidImageName, fmt.Errorf("failed to parse image name %q: %w", spec.Image, err)}
+			err = setback{lifecycle.InvalidImageName, fmt.Sprintf("Failed to parse image name %q: %v", spec.Image, err)}
 			tell(corev1.EventTypeWarning, "InspectFailed", "%v", err)
 		case err != nil && !errors.Is(err, images.ErrNotPresent):
-			err = setback{"ImageInspectError", fmt.Errorf("failed to inspect image %q: %w", spec.Image, err)}
+			err = setback{"ImageInspectError", fmt.Sprintf("Failed to inspect image %q: %v", spec.Image, err)}
 			tell(corev1.EventTypeWarning, "InspectFailed", "%v", err)
 		case err == nil && spec.ImagePullPolicy != corev1.PullAlways:
 			tell(corev1.EventTypeNormal, "Pulled", "Container image %q already present on machine", spec.Image)
 		case spec.ImagePullPolicy == corev1.PullNever:
-			err = setback{lifecycle.ErrImageNeverPull, fmt.Errorf("container image %q is not present with pull policy of Never; load it with `coracle image import`", spec.Image)}
+			err = setback{lifecycle.ErrImageNeverPull, fmt.Sprintf("Container image %q is not present with pull policy of Never; load it with `coracle image import`", spec.Image)}
 			tell(corev1.EventTypeWarning, lifecycle.ErrImageNeverPull, "%v", err)
 		default:
 			var secrets []*corev1.Secret
@@ -71,5 +71,5 @@ func (w *worker) fetch(ctx context.Context, reference string, present *images.Im
 		return present, nil
 	}
 	tell(corev1.EventTypeWarning, "Failed", "Failed to pull image %q: %v", reference, err)
-	return nil, setback{lifecycle.ErrImagePull, err}
+	return nil, setback{lifecycle.ErrImagePull, err.Error()}
 }

@@ -51,13 +51,13 @@ func (w *worker) start(c *lifecycle.Container) job {
 
 func (w *worker) resolveAndStart(ctx context.Context, launch runtime.Launch, sources env.Sources) (runtime.Container, error) {
 	if err := w.resolve(&launch, sources); err != nil {
-		return runtime.Container{}, setback{configError, err}
+		return runtime.Container{}, setback{configError, err.Error()}
 	}
 	run, err := w.runtime.Start(ctx, launch)
 	if _, unfit := errors.AsType[*runtime.ConfigError](err); unfit {
-		return run, setback{configError, err}
+		return run, setback{configError, err.Error()}
 	} else if err != nil {
-		return run, setback{createError, err}
+		return run, setback{createError, err.Error()}
 	}
 	return run, nil
 }

@@ -196,10 +196,9 @@ func (w *worker) retry(action lifecycle.Action) {
 type job func(ctx context.Context, record func(change func())) error
 
 // setback is an error with the reason that a container's status shows for it.
-type setback struct {
-	reason string
-	error
-}
+type setback struct{ reason, message string }
+
+func (s setback) Error() string { return s.message }
 
 func (w *worker) launch(ctx context.Context, step lifecycle.Step) {
 	work := w.jobFor(step)

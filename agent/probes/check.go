@@ -13,6 +13,7 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
 
 	"google.golang.org/grpc"
@@ -31,6 +32,9 @@ const (
 	maxRedirects = 10
 )
 
+// Patience is how long a container that has just started may take to listen.
+const Patience = time.Second
+
 // ErrUnknown marks a check that could not be made, which says nothing about the container.
 var ErrUnknown = errors.New("the check could not be made")
 
@@ -38,9 +42,14 @@ var ErrUnknown = errors.New("the check could not be made")
 type Target struct {
 	IP    string
 	Ports []corev1.ContainerPort
+	// Started is when it started.
+	Started time.Time
 	// Exec runs a command in the container until it or the context ends.
 	Exec func(ctx context.Context, command []string) (output string, exitCode int, err error)
 }
+
+// age takes a start in the future, after the clock was set back, for one long ago.
+func (t Target) age() time.Duration { return time.Since(t.Started).Abs() }
 
 // Check tries a probe once, within its timeout. Nil means success.
 func (t Target) Check(ctx context.Context, probe *corev1.Probe) error {
@@ -75,8 +84,13 @@ func (t Target) Hook(ctx context.Context, hook *corev1.LifecycleHandler) error {
 	case hook.Exec != nil:
 		return t.run(ctx, hook.Exec.Command)
 	case hook.HTTPGet != nil:
-		_, err := t.get(ctx, hook.HTTPGet, hookAgent)
-		return err
+		for {
+			// A hook comes so soon after the start that the server may not listen yet.
+			_, err := t.get(ctx, hook.HTTPGet, hookAgent)
+			if !errors.Is(err, syscall.ECONNREFUSED) || t.age() >= Patience || sleepUntil(ctx, time.Now().Add(backoff(t.age(), quickGap))) != nil {
+				return err
+			}
+		}
 	case hook.Sleep != nil:
 		return sleepUntil(ctx, time.Now().Add(time.Duration(hook.Sleep.Seconds)*time.Second))
 	}

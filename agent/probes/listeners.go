@@ -14,9 +14,21 @@ import (
 )
 
 // AwaitListeners returns once all the TCP ports have a listener in the network
-// namespace at the path, or in ours if it is empty. It asks the kernel: a
-// connection would be seen by the application, and use up a one-shot server.
-func AwaitListeners(ctx context.Context, namespace string, ports []int32) (err error) {
+// namespace at the path (ours if it is empty), or the container has had its
+// time. It asks the kernel: a connection would be seen by the application, and
+// use up a one-shot server. Where the kernel won't tell, it waits the time out.
+func (t Target) AwaitListeners(ctx context.Context, namespace string, ports []int32) error {
+	ctx, cancel := context.WithTimeout(ctx, Patience-t.age())
+	defer cancel()
+	err := awaitListeners(ctx, namespace, ports)
+	if err == nil || ctx.Err() != nil {
+		return nil
+	}
+	<-ctx.Done()
+	return err
+}
+
+func awaitListeners(ctx context.Context, namespace string, ports []int32) (err error) {
 	if len(ports) == 0 {
 		return nil
 	}

@@ -84,8 +84,8 @@ func watch(t *testing.T, probe corev1.Probe, eager bool, count int, answer func(
 	synctest.Test(t, func(t *testing.T) {
 		started := time.Now()
 		probe.Exec, probe.PeriodSeconds, probe.FailureThreshold = &corev1.ExecAction{}, 10, 2
-		target := Target{Exec: func(context.Context, []string) (string, int, error) { return "", 0, answer(time.Since(started)) }}
-		for result := range target.Watch(t.Context(), &probe, started, eager) {
+		target := Target{Started: started, Exec: func(context.Context, []string) (string, int, error) { return "", 0, answer(time.Since(started)) }}
+		for result := range target.Watch(t.Context(), &probe, eager) {
 			text := time.Since(started).String() + map[bool]string{true: " ok", false: " fail"}[result.Err == nil]
 			if result.Decisive {
 				text += "!"
@@ -130,12 +130,12 @@ func TestTimetable(t *testing.T) {
 
 func TestListenersAreSeen(t *testing.T) {
 	_, open := listen(t)
-	if err := AwaitListeners(t.Context(), "/proc/self/ns/net", []int32{open}); err != nil {
+	if err := awaitListeners(t.Context(), "/proc/self/ns/net", []int32{open}); err != nil {
 		t.Error(err)
 	}
 	ended, cancel := context.WithCancel(t.Context())
 	cancel()
-	if err := AwaitListeners(ended, "", []int32{open, 0}); !errors.Is(err, context.Canceled) {
+	if err := awaitListeners(ended, "", []int32{open, 0}); !errors.Is(err, context.Canceled) {
 		t.Errorf("waiting for a port that nothing can listen on: %v", err)
 	}
 }

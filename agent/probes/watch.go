@@ -22,12 +22,12 @@ type Result struct {
 	Decisive bool
 }
 
-// Watch tries a probe on a container that started at the given time, until the
-// context ends. With eager, it also tries on a quick backoff until the first
-// success, and keeps the failures of those extra tries to itself.
-func (t Target) Watch(ctx context.Context, probe *corev1.Probe, started time.Time, eager bool) iter.Seq[Result] {
+// Watch tries a probe until the context ends.
+// With eager, it also tries on a quick backoff until the first success, and
+// keeps the failures of those extra tries to itself.
+func (t Target) Watch(ctx context.Context, probe *corev1.Probe, eager bool) iter.Seq[Result] {
 	return func(yield func(Result) bool) {
-		tries := newTimetable(probe, started, time.Now(), eager)
+		tries := newTimetable(probe, t.age(), time.Now(), eager)
 		for {
 			due, extra := tries.next(time.Now())
 			if sleepUntil(ctx, due) != nil {
@@ -58,9 +58,8 @@ type timetable struct {
 
 // newTimetable puts the first regular try a period after the start at the
 // soonest: a process that is a millisecond old has not failed yet.
-func newTimetable(probe *corev1.Probe, started, now time.Time, eager bool) *timetable {
+func newTimetable(probe *corev1.Probe, age time.Duration, now time.Time, eager bool) *timetable {
 	period, delay := seconds(max(probe.PeriodSeconds, 1)), seconds(probe.InitialDelaySeconds)
-	age := max(now.Sub(started), 0)
 	return &timetable{
 		probe: probe, period: period, eager: eager,
 		regular: now.Add(max(max(delay, period)-age, 0)),
