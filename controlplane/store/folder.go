@@ -40,3 +40,15 @@ func claimFolder(dir string) (io.Closer, error) {
 	}
 	return lock, err
 }
+
+func renameDurably(from, to string) error {
+	parent, err := os.Open(filepath.Dir(to))
+	if err != nil {
+		return err
+	}
+	defer parent.Close()
+	if err := os.Rename(from, to); err != nil {
+		return err
+	}
+	return parent.Sync()
+}

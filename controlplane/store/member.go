@@ -3,7 +3,9 @@ package store
 import (
 	"context"
 	"errors"
+	"io/fs"
 	"log/slog"
+	"os"
 	"strings"
 	"time"
 
@@ -18,6 +20,26 @@ import (
 )
 
 const memberName = "coracle"
+
+// openMember starts the member in dir. A new one is made beside it and moved into place,
+// because etcd never comes up from a first start that was cut short.
+func openMember(ctx context.Context, log *slog.Logger, dir string) (*etcdserver.EtcdServer, error) {
+	if _, err := os.Stat(dir); errors.Is(err, fs.ErrNotExist) {
+		unfinished := dir + ".new"
+		if err := os.RemoveAll(unfinished); err != nil {
+			return nil, err
+		}
+		member, err := startMember(ctx, log, unfinished)
+		if err != nil {
+			return nil, err
+		}
+		member.Stop()
+		if err := renameDurably(unfinished, dir); err != nil {
+			return nil, err
+		}
+	}
+	return startMember(ctx, log, dir)
+}
 
 func startMember(ctx context.Context, log *slog.Logger, dir string) (*etcdserver.EtcdServer, error) {
 	member, err := etcdserver.NewServer(memberConfig(log, dir))

@@ -35,7 +35,7 @@ func Open(ctx context.Context, log *slog.Logger, dataDir string) (*Store, error)
 	if err != nil {
 		return nil, err
 	}
-	member, err := startMember(ctx, log, filepath.Join(dataDir, "etcd"))
+	member, err := openMember(ctx, log, filepath.Join(dataDir, "etcd"))
 	if err != nil {
 		lock.Close()
 		return nil, fmt.Errorf("start etcd in %s: %w", dataDir, err)

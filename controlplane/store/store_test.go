@@ -55,6 +55,20 @@ func TestWritesSurviveReopening(t *testing.T) {
 	}
 }
 
+func TestAFirstStartThatWasCutShortIsDoneAgain(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	log := filepath.Join(dir, "etcd.new", "member", "wal", "0000000000000000-0000000000000000.wal")
+	if err := errors.Join(os.MkdirAll(filepath.Dir(log), 0o700), os.WriteFile(log, nil, 0o600)); err != nil {
+		t.Fatal(err)
+	}
+	s, _ := open(t, dir)
+	put(t, s, "k", "v")
+	if _, err := os.Stat(filepath.Join(dir, "etcd.new")); err == nil {
+		t.Error("the unfinished folder is still there")
+	}
+}
+
 func TestAFolderInUseOrOfANewerFormatIsRefused(t *testing.T) {
 	t.Parallel()
 	used, newer := t.TempDir(), t.TempDir()

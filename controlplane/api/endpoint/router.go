@@ -67,7 +67,7 @@ func NewRouter(endpoints []Endpoint, schemas managedfields.TypeConverter, rights
 			Namer:               handlers.ContextBasedNaming{Namer: meta.NewAccessor(), ClusterScoped: !e.Namespaced},
 			Serializer:          scheme.Codecs,
 			ParameterCodec:      metav1.ParameterCodec,
-			Creater:             scheme.Scheme,
+			Creater:             scheme.Scheme, //nolint:misspell // the library's name
 			Convertor:           scheme.Scheme,
 			Defaulter:           scheme.Scheme,
 			Typer:               scheme.Scheme,
@@ -173,7 +173,7 @@ func (r *route) handler(verb string) http.Handler {
 	action, isAction := r.Storage.(rest.NamedCreater)
 	switch {
 	case !isAction:
-		return handlers.CreateResource(r.Storage.(rest.Creater), r.scope, none)
+		return handlers.CreateResource(r.Storage.(rest.Creater), r.scope, none) //nolint:misspell // the library's name
 	case r.Subresource == "":
 		return handlers.CreateResource(unnamed{action}, r.scope, none)
 	default:
