@@ -1,10 +1,8 @@
 package api
 
 import (
-	"bytes"
 	"context"
 	"fmt"
-	"io"
 	"net/http"
 	"strings"
 	"time"
@@ -18,7 +16,6 @@ import (
 
 const (
 	maxRequests    = 400
-	maxNesting     = 100
 	maxStreams     = 2000
 	requestTimeout = time.Minute
 )
@@ -59,43 +56,4 @@ func serveBounded(next http.Handler, w http.ResponseWriter, req *http.Request) {
 	ctx, cancel := context.WithDeadline(req.Context(), deadline)
 	defer cancel()
 	next.ServeHTTP(w, req.WithContext(ctx))
-}
-
-// checkBody reads the body ahead of the handlers. The cost of a patch grows with its size
-// times its depth, and the decoders allow a depth of 10,000.
-func checkBody(req *http.Request) error {
-	tooLarge := apierrors.NewRequestEntityTooLargeError(fmt.Sprintf("limit is %d", endpoint.MaxBodyBytes))
-	if req.ContentLength > endpoint.MaxBodyBytes {
-		return tooLarge
-	}
-	body, err := io.ReadAll(io.LimitReader(req.Body, endpoint.MaxBodyBytes+1))
-	mediaType := strings.ToLower(req.Header.Get("Content-Type"))
-	switch {
-	case err != nil:
-		return apierrors.NewBadRequest("read the body: " + err.Error())
-	case len(body) > endpoint.MaxBodyBytes:
-		return tooLarge
-	case (mediaType == "" || strings.Contains(mediaType, "json")) && nestsTooDeep(body):
-		return apierrors.NewBadRequest(fmt.Sprintf("the body nests more than %d levels deep, which no object needs", maxNesting))
-	}
-	req.Body = io.NopCloser(bytes.NewReader(body))
-	return nil
-}
-
-func nestsTooDeep(json []byte) bool {
-	depth, quoted := 0, false
-	for i := 0; i < len(json) && depth <= maxNesting; i++ {
-		switch c := json[i]; {
-		case c == '"':
-			quoted = !quoted
-		case c == '\\':
-			i++
-		case quoted:
-		case c == '{' || c == '[':
-			depth++
-		case c == '}' || c == ']':
-			depth--
-		}
-	}
-	return depth > maxNesting
 }

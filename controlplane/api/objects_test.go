@@ -130,6 +130,11 @@ func TestRefusedAndDryWritesStoreNothing(t *testing.T) {
 	must(c.CoreV1().Namespaces().Patch(ctx, "default", types.MergePatchType,
 		[]byte(`{"metadata":{"annotations":{"a":"\"`+strings.Repeat("[", 200)+`"}}}`), metav1.PatchOptions{DryRun: dryRun}))
 	wantRefusal(t, post(strings.Repeat(" ", 4<<20)), metav1.StatusReasonRequestEntityTooLarge, "limit is 3145728")
+	tiny := []byte(`{"metadata":{"name":"a"},"spec":{"containers":[{"resources":{"limits":{"cpu":"1e-100000"}}}]}}`)
+	wantRefusal(t, c.CoreV1().RESTClient().Post().Namespace("default").Resource("pods").SetHeader("Content-Type", "application/json").Body(tiny).Do(ctx).Error(),
+		metav1.StatusReasonBadRequest, "1e-100000 is far beyond")
+	lookalike := newPod("web-1e-100000")
+	must(pods.Create(ctx, lookalike, metav1.CreateOptions{DryRun: dryRun}))
 	large := newPod("large")
 	large.Spec.Containers[0].Args = []string{strings.Repeat("x", 2<<20)}
 	wantRefusal(t, errorOf(pods.Create(ctx, large, create)), metav1.StatusReasonRequestEntityTooLarge, "make it smaller")
