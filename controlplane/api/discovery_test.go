@@ -74,6 +74,8 @@ func TestPathsAndMethods(t *testing.T) {
 	c := start(t)
 	client := c.http()
 	for request, want := range map[string]int{
+		"GET /": 200,
+		"GET /api/v1/pods?watch=1&resourceVersion=x": 400,
 		"GET /readyz":                                     200,
 		"GET /apis/apps":                                  200,
 		"GET /api/v1/namespaces/default/status":           200,

@@ -112,14 +112,15 @@ func (s *Server) nonResourcePaths() (*http.ServeMux, error) {
 			responsewriters.WriteRawJSON(http.StatusOK, kubernetesVersion, w)
 		})
 	}
-	for _, path := range []string{"/healthz", "/livez", "/readyz"} {
+	checks := []string{"/healthz", "/livez", "/readyz"}
+	for _, path := range checks {
 		mux.HandleFunc("GET "+path, s.health)
 	}
 	if s.config.Extension != nil {
 		mux.Handle(extensionPrefix, s.config.Extension)
 	}
 	openapi.Install(mux)
-	return mux, discovery.Install(mux, s.endpoints, s.config.Address.String())
+	return mux, discovery.Install(mux, s.endpoints, s.config.Address.String(), append(checks, "/openapi/v2", "/openapi/v3", "/version")...)
 }
 
 func (s *Server) health(w http.ResponseWriter, req *http.Request) {

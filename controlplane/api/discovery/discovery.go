@@ -22,13 +22,20 @@ import (
 	"coracle/controlplane/api/scheme"
 )
 
-// Install adds /api, /apis and the documents below them. Address is the server's host and port.
-func Install(mux *http.ServeMux, endpoints []endpoint.Endpoint, address string) error {
+// Install adds /api, /apis, the documents below them, and at / an index of those and
+// of the other paths. Address is the server's host and port.
+func Install(mux *http.ServeMux, endpoints []endpoint.Endpoint, address string, otherPaths ...string) error {
+	index := metav1.RootPaths{Paths: otherPaths}
+	serve := func(path string, handler http.Handler) {
+		mux.Handle("GET "+path, handler)
+		mux.Handle("GET "+path+"/{$}", handler)
+		index.Paths = append(index.Paths, path)
+	}
 	core, named := aggregated.NewResourceManager("api"), aggregated.NewResourceManager("apis")
 	groups := &metav1.APIGroupList{}
 	versions, resources := byVersion(endpoints)
 	for _, version := range versions {
-		serve(mux, endpoint.Root(version), document(&metav1.APIResourceList{GroupVersion: version.String(), APIResources: resources[version]}))
+		serve(endpoint.Root(version), document(&metav1.APIResourceList{GroupVersion: version.String(), APIResources: resources[version]}))
 		described, err := apiendpoints.ConvertGroupVersionIntoToDiscovery(resources[version])
 		if err != nil {
 			return err
@@ -42,14 +49,16 @@ func Install(mux *http.ServeMux, endpoints []endpoint.Endpoint, address string) 
 		addVersion(groups, version)
 	}
 	for _, group := range groups.Groups {
-		serve(mux, "/apis/"+group.Name, document(&group))
+		serve("/apis/"+group.Name, document(&group))
 	}
 	coreVersions := &metav1.APIVersions{
 		Versions:                   []string{"v1"},
 		ServerAddressByClientCIDRs: []metav1.ServerAddressByClientCIDR{{ClientCIDR: "0.0.0.0/0", ServerAddress: address}},
 	}
-	serve(mux, "/api", aggregated.WrapAggregatedDiscoveryToHandler(document(coreVersions), core, nil))
-	serve(mux, "/apis", aggregated.WrapAggregatedDiscoveryToHandler(document(groups), named, nil))
+	serve("/api", aggregated.WrapAggregatedDiscoveryToHandler(document(coreVersions), core, nil))
+	serve("/apis", aggregated.WrapAggregatedDiscoveryToHandler(document(groups), named, nil))
+	slices.Sort(index.Paths)
+	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, _ *http.Request) { responsewriters.WriteRawJSON(http.StatusOK, index, w) })
 	return nil
 }
 
@@ -92,11 +101,6 @@ func addVersion(list *metav1.APIGroupList, version schema.GroupVersion) {
 	}
 	group := &list.Groups[len(list.Groups)-1]
 	group.Versions = append(group.Versions, entry)
-}
-
-func serve(mux *http.ServeMux, path string, handler http.Handler) {
-	mux.Handle("GET "+path, handler)
-	mux.Handle("GET "+path+"/{$}", handler)
 }
 
 func document(object runtime.Object) http.Handler {

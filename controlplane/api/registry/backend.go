@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
 
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -40,8 +39,12 @@ func newBackend(etcd *store.Store, kind *kinds.Kind) (genericregistry.DryRunnabl
 }
 
 func (b backend) Watch(ctx context.Context, key string, options storage.ListOptions) (watch.Interface, error) {
+	from, err := b.Versioner().ParseResourceVersion(options.ResourceVersion)
+	if err != nil {
+		return nil, apierrors.NewBadRequest(err.Error())
+	}
 	// A client from before a restore would otherwise miss every change up to its revision.
-	if from, _ := strconv.ParseInt(options.ResourceVersion, 10, 64); from > b.store.Revision() {
+	if from > uint64(b.store.Revision()) {
 		return nil, apierrors.NewResourceExpired(fmt.Sprintf("resource version %d is ahead of this cluster's; list again", from))
 	}
 	options.ProgressNotify = options.Predicate.AllowWatchBookmarks

@@ -6,6 +6,7 @@ import (
 
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metatable "k8s.io/apimachinery/pkg/api/meta/table"
 	"k8s.io/apimachinery/pkg/api/validation"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -87,11 +88,12 @@ func (s scaler) scaleOf(object runtime.Object) *autoscalingv1.Scale {
 func (scaler) ConvertToTable(ctx context.Context, object, options runtime.Object) (*metav1.Table, error) {
 	return table{&kinds.Kind{
 		Columns: []metav1.TableColumnDefinition{
-			{Name: "Name", Type: "string", Format: "name"}, {Name: "Desired", Type: "integer"}, {Name: "Available", Type: "integer"},
+			{Name: "Name", Type: "string", Format: "name"}, {Name: "Desired", Type: "integer"},
+			{Name: "Available", Type: "integer"}, {Name: "Age", Type: "string"},
 		},
 		Cells: func(object runtime.Object) []any {
 			scale := object.(*autoscalingv1.Scale)
-			return []any{scale.Name, int64(scale.Spec.Replicas), int64(scale.Status.Replicas)}
+			return []any{scale.Name, int64(scale.Spec.Replicas), int64(scale.Status.Replicas), metatable.ConvertToHumanReadableDateType(scale.CreationTimestamp)}
 		},
 	}}.ConvertToTable(ctx, object, options)
 }
