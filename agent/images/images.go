@@ -4,10 +4,20 @@ package images
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
-	"io"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
 
-	corev1 "k8s.io/api/core/v1"
+	containerd "github.com/containerd/containerd/v2/client"
+	"github.com/containerd/containerd/v2/core/images"
+	"github.com/containerd/errdefs"
+	"github.com/containerd/platforms"
+	"github.com/distribution/reference"
+	"github.com/opencontainers/image-spec/identity"
+	imagespec "github.com/opencontainers/image-spec/specs-go/v1"
 )
 
 var (
@@ -19,18 +29,11 @@ var (
 	ErrUnreachable = errors.New("no registry answered")
 )
 
-// Registries says how to reach registries, by host as an image's name has it.
-type Registries map[string]Registry
-
-// Registry is the settings of one host, such as docker.io or 10.0.0.5:5000.
-type Registry struct {
-	// Mirrors are URLs that are tried, in order, before the registry itself.
-	Mirrors []string `json:"mirrors,omitempty"`
-	// PlainHTTP turns TLS off.
-	PlainHTTP bool `json:"plainHTTP,omitempty"`
-	// CA holds PEM certificates to trust besides the system's.
-	CA string `json:"ca,omitempty"`
-}
+const (
+	// Snapshotter is the one that images are unpacked in.
+	Snapshotter   = "overlayfs"
+	importedLabel = "coracle/imported"
+)
 
 // Image is an unpacked image. It is shared and read-only.
 type Image struct {
@@ -42,28 +45,131 @@ type Image struct {
 	Size int64
 	// Imported says that it came from an archive.
 	Imported bool
+	Config   imagespec.ImageConfig
+	// Layers are the folders of Snapshot, topmost first.
+	Snapshot string
+	Layers   []string
 }
 
-// Store is the node's images.
-type Store struct{}
+// Store is the node's images. Each has a record under its ID, and one under
+// each tag, so an image that loses its tag stays until it is cleaned up.
+type Store struct {
+	client     *containerd.Client
+	dir        string
+	registries Registries
+
+	// records is held while records are changed, or loaded into the cache.
+	records sync.Mutex
+
+	mu       sync.Mutex
+	byName   map[string]*Image
+	lastUsed map[string]time.Time // by ID
+	pulls    map[string]*sharedPull
+	silences map[string]silence // by registry
+	onImport func()
+}
+
+// NewStore takes a client of the containerd whose root is dir.
+func NewStore(client *containerd.Client, dir string, registries Registries) *Store {
+	return &Store{
+		client: client, dir: dir, registries: registries, onImport: func() {},
+		byName: map[string]*Image{}, lastUsed: map[string]time.Time{}, pulls: map[string]*sharedPull{}, silences: map[string]silence{},
+	}
+}
 
 // Get returns an image that the node has, normally from memory.
-func (s *Store) Get(ctx context.Context, reference string) (*Image, error) {
-	return nil, errors.ErrUnsupported
+func (s *Store) Get(ctx context.Context, image string) (*Image, error) {
+	name, err := parseName(image)
+	if err != nil {
+		return nil, err
+	}
+	if found := s.cached(name.String()); found != nil {
+		return found, nil
+	}
+	s.records.Lock()
+	defer s.records.Unlock()
+	if found := s.cached(name.String()); found != nil {
+		return found, nil
+	}
+	record, err := s.client.ImageService().Get(ctx, name.String())
+	if err == nil {
+		var loaded *Image
+		if loaded, err = s.load(ctx, name, record); err == nil {
+			return loaded, nil
+		}
+	}
+	if errdefs.IsNotFound(err) {
+		err = ErrNotPresent
+	}
+	return nil, fmt.Errorf("%s: %w", name, err)
 }
 
-// Pull asks the registry, with the credentials in the pod's pull secrets, and
-// fetches what the node lacks. Equal pulls that overlap share the work.
-func (s *Store) Pull(ctx context.Context, reference string, secrets []*corev1.Secret) (*Image, error) {
-	return nil, errors.ErrUnsupported
+// parseName completes a name: nginx is docker.io/library/nginx:latest.
+func parseName(image string) (reference.Named, error) {
+	name, err := reference.ParseDockerRef(image)
+	if err != nil {
+		return nil, fmt.Errorf("%w %q: %w", ErrInvalidName, image, err)
+	}
+	return name, nil
 }
 
-// Import loads a docker save or OCI archive, which may be compressed, and
-// returns the names of its images. They are never cleaned up.
-func (s *Store) Import(ctx context.Context, archive io.Reader) ([]string, error) {
-	return nil, errors.ErrUnsupported
+func idOf(name reference.Named, target imagespec.Descriptor) string {
+	return name.Name() + "@" + target.Digest.String()
 }
 
-// OnImport sets the function that hears of each finished import, so that pods
-// in back-off can try again. It must not block.
-func (s *Store) OnImport(notify func()) {}
+func (s *Store) cached(name string) *Image {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	image := s.byName[name]
+	if image != nil {
+		s.lastUsed[image.ID] = time.Now()
+	}
+	return image
+}
+
+// load reads what starting a container needs into the cache.
+func (s *Store) load(ctx context.Context, name reference.Named, record images.Image) (*Image, error) {
+	manifest, err := images.Manifest(ctx, s.client.ContentStore(), record.Target, platforms.Default())
+	if err != nil {
+		return nil, err
+	}
+	spec, err := containerd.NewImage(s.client, record).Spec(ctx)
+	if err != nil {
+		return nil, err
+	}
+	image := &Image{
+		Name: name.String(), ID: idOf(name, record.Target), Size: manifest.Config.Size, Imported: record.Labels[importedLabel] != "",
+		Config: spec.Config, Snapshot: identity.ChainID(spec.RootFS.DiffIDs).String(),
+	}
+	for _, layer := range manifest.Layers {
+		image.Size += layer.Size
+	}
+	if image.Layers, err = s.layers(ctx, image.Snapshot); err != nil {
+		return nil, err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.byName[image.Name], s.lastUsed[image.ID] = image, time.Now()
+	return image, nil
+}
+
+// layers learns a snapshot's folders from the mount of a view. Nothing refers
+// to the view, so containerd collects it.
+func (s *Store) layers(ctx context.Context, snapshot string) ([]string, error) {
+	ctx, release, err := s.client.WithLease(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer release(ctx) //nolint:errcheck // the lease also expires
+	mounts, err := s.client.SnapshotService(Snapshotter).View(ctx, "view-"+rand.Text(), snapshot)
+	if err != nil {
+		return nil, err
+	}
+	for _, option := range mounts[0].Options {
+		if folders, found := strings.CutPrefix(option, "lowerdir="); found {
+			return strings.Split(folders, ":"), nil
+		}
+	}
+	// A single layer is a bind mount.
+	return []string{mounts[0].Source}, nil
+}

@@ -6,15 +6,18 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"coracle/agent/containerspec"
 	"coracle/agent/images"
 )
 
 // Config says where the runtime keeps its state, and how it reaches registries.
 type Config struct {
 	// DataDir survives a reboot and RunDir does not. The runtime uses the
-	// folders containerd and containers in each, and sandboxes and logs in RunDir.
+	// folders containerd and containers in each, seccomp in DataDir, and sandboxes in RunDir.
 	DataDir, RunDir string
 	Registries      images.Registries
+	// OCIRuntime is a program like runc. When empty, it is crun if that works, else runc.
+	OCIRuntime string
 }
 
 // Sandbox is what the containers of a pod share.
@@ -45,14 +48,7 @@ type Launch struct {
 }
 
 // Mount shows a file or folder of the host in a container.
-type Mount struct {
-	Source, Destination string
-	ReadOnly            bool
-	// RecursiveReadOnly extends ReadOnly to the mounts below Source.
-	RecursiveReadOnly bool
-	// Propagation is None when empty.
-	Propagation corev1.MountPropagationMode
-}
+type Mount = containerspec.Mount
 
 // Container is one run of a container. It runs until Exit is set.
 type Container struct {
@@ -68,8 +64,10 @@ type Container struct {
 	// ImageName and ImageID are the Name and ID of the image that it resolved to.
 	ImageName, ImageID string
 	Note               string
-	StartedAt          time.Time
-	Exit               *Exit
+	// RestartPolicy says after which exits another run will follow.
+	RestartPolicy corev1.RestartPolicy
+	StartedAt     time.Time
+	Exit          *Exit
 }
 
 // Exit says how a container ended.
@@ -85,3 +83,5 @@ type Exit struct {
 // ConfigError says that a container cannot start as it is specified, for
 // example as root under runAsNonRoot. Its reason is CreateContainerConfigError.
 type ConfigError struct{ error }
+
+func (e *ConfigError) Unwrap() error { return e.error }

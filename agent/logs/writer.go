@@ -1,0 +1,79 @@
+package logs
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"time"
+)
+
+// writer appends to a log. What it cannot store it drops, and says so in the
+// log once it can write again.
+type writer struct {
+	dir          string
+	segmentBytes int64
+
+	file    *os.File
+	size    int64
+	lost    int
+	failure error
+}
+
+func (w *writer) write(now time.Time, stream string, chunk []byte) {
+	buffer := buffers.Get().(*[]byte)
+	defer buffers.Put(buffer)
+	records := (*buffer)[:0]
+	if w.lost > 0 {
+		records = appendRecords(records, now, Stderr, fmt.Appendf(nil, "coracle: %d bytes of output were lost: %v\n", w.lost, w.failure))
+	}
+	err := w.store(appendRecords(records, now, stream, chunk))
+	if err == nil {
+		w.lost = 0
+		return
+	}
+	w.lost, w.failure = w.lost+len(chunk), err
+	if cause := errors.Unwrap(err); cause != nil {
+		w.failure = cause
+	}
+}
+
+func (w *writer) store(records []byte) error {
+	if w.file == nil || w.size >= w.segmentBytes {
+		if err := w.openSegment(); err != nil {
+			return err
+		}
+	}
+	if _, err := w.file.Write(records); err != nil {
+		// Half a record would run into the next.
+		_ = w.file.Truncate(w.size)
+		return err
+	}
+	w.size += int64(len(records))
+	return nil
+}
+
+// openSegment opens the newest segment, or a new one if that is full.
+func (w *writer) openSegment() error {
+	w.close()
+	number := 0
+	w.size = 0
+	if numbers := segments(w.dir); len(numbers) > 0 {
+		number = numbers[len(numbers)-1]
+		if info, err := os.Stat(segmentPath(w.dir, number)); err == nil && info.Size() < w.segmentBytes {
+			w.size = info.Size()
+		} else {
+			number++
+			Trim(w.dir, keptSegments-1)
+		}
+	}
+	file, err := os.OpenFile(segmentPath(w.dir, number), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	w.file = file
+	return err
+}
+
+func (w *writer) close() {
+	if w.file != nil {
+		w.file.Close()
+		w.file = nil
+	}
+}
