@@ -1,0 +1,95 @@
+package agent
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/netip"
+	"path/filepath"
+	"time"
+
+	protobuf "google.golang.org/protobuf/proto"
+	"k8s.io/apimachinery/pkg/types"
+
+	"coracle/agent/importer"
+	"coracle/agent/network"
+	"coracle/agent/usage"
+	"coracle/agent/volumes"
+	"coracle/proto"
+)
+
+const usageWindow = 5 * time.Second
+
+// each does a duty on every value from the channel. A duty's error stops the
+// agent, so one that can go on logs its failure instead.
+func each[T any](ctx context.Context, due <-chan T, duty func() error) error {
+	for {
+		select {
+		case <-due:
+			if err := duty(); err != nil {
+				return err
+			}
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
+
+func (a *agent) applyRoutes(builtFor *proto.Settings) error {
+	if now := a.link.Settings(); !protobuf.Equal(now, builtFor) {
+		return fmt.Errorf("the server changed the address ranges of node %q to %v; start the agent again to take them", a.Name, now)
+	}
+	if err := a.network.Apply(network.Update(a.link.TakeRoutes())); err != nil {
+		a.log.Warn("routes not applied yet", "cause", err)
+	}
+	return nil
+}
+
+func (a *agent) assignPods() error {
+	a.pods.Assign(a.link.Assignments())
+	return nil
+}
+
+// importArchives also makes the node Ready, so that a new node gets no pod before it has the images.
+func (a *agent) importArchives(ctx context.Context) error {
+	archives := importer.Importer{
+		Dir: filepath.Join(a.DataDir, "imported"), Fetch: a.link.FetchArchive, Load: a.runtime.Images.Import, Report: a.link.ReportImport,
+	}
+	if err := archives.Import(ctx, a.link.Archives()); err != nil {
+		a.log.Warn("images not imported", "cause", err)
+	}
+	a.status.Ready()
+	return nil
+}
+
+func (a *agent) removeVolumes() error {
+	for _, name := range a.link.DiscardedVolumes() {
+		if err := volumes.RemoveLocal(a.volumeRoot(), name); err != nil {
+			a.log.Warn("volume not removed", "volume", name, "cause", err)
+		} else {
+			a.link.ReportVolumeRemoved(name)
+		}
+	}
+	return nil
+}
+
+func (a *agent) reportUsage(ctx context.Context) error {
+	meter := usage.NewMeter(a.runtime)
+	return each(ctx, time.Tick(usageWindow), func() error {
+		if used, err := meter.Sample(); err != nil {
+			a.log.Warn("usage not measured", "cause", err)
+		} else {
+			a.link.ReportUsage(used)
+		}
+		return nil
+	})
+}
+
+// dialPod connects to a port on the pod's loopback, which for a hostNetwork pod is the node's.
+func (a *agent) dialPod(ctx context.Context, pod types.UID, port int32) (net.Conn, error) {
+	if assigned := a.link.Assignments()[pod].Pod; assigned != nil && assigned.Spec.HostNetwork {
+		loopback := netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), uint16(port))
+		return new(net.Dialer).DialContext(ctx, "tcp", loopback.String())
+	}
+	return a.network.Dial(ctx, string(pod), port)
+}
