@@ -21,6 +21,8 @@ const (
 func (s *State) Hold(reported, status *corev1.PodStatus) time.Duration {
 	containers := containerStatuses(status)
 	switch {
+	case isReady(reported) && isReady(status) && s.Pod.DeletionTimestamp != nil:
+		return progressHold
 	case Terminal(status.Phase), isReady(reported):
 		return 0
 	case isReady(status) && s.Pod.Spec.RestartPolicy != corev1.RestartPolicyAlways:
