@@ -7,6 +7,9 @@ linters:
   enable: [copyloopvar, depguard, errorlint, misspell, nolintlint, unconvert, usestdlibvars]
   exclusions:
     presets: [std-error-handling]
+    rules:
+      # Clients still use the deprecated Endpoints kind, so we serve it.
+      - {linters: [staticcheck], text: 'SA1019: corev1.Endpoint(s|Subset) '}
   settings:
     depguard:
       # Each folder may import itself, internal/ and the folders that its rule allows.

@@ -73,7 +73,7 @@ func (s *server) start(ctx context.Context, parts *errgroup.Group) error {
 	apiServer, err := api.New(api.Config{
 		Store: s.store, View: s.view, Address: s.Address, ServiceRange: s.ServiceRange,
 		TokenKey: s.authority.TokenKey, CACertificate: s.authority.CertificatePEM,
-		PodStreams: handlers.PodSubresources(), Extension: handlers.Extensions(),
+		PodStreams: handlers.PodSubresources(), Extension: handlers.Extensions(), Forward: handlers.Forward,
 	})
 	if err != nil {
 		return err

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"coracle/internal/wakeup"
 	"coracle/proto"
 )
 
@@ -18,7 +19,7 @@ const maxUnsentEvents = 1000
 
 // outbox keeps the latest word on each thing, so that a new connection can be told it all.
 type outbox struct {
-	filled signal
+	filled wakeup.Signal
 
 	mu      sync.Mutex
 	node    []byte
@@ -28,14 +29,14 @@ type outbox struct {
 }
 
 func newOutbox() *outbox {
-	return &outbox{filled: newSignal(), pods: map[types.UID]*proto.PodReport{}, changed: map[types.UID]*proto.PodReport{}, unsent: &proto.Report{}}
+	return &outbox{filled: wakeup.New(), pods: map[types.UID]*proto.PodReport{}, changed: map[types.UID]*proto.PodReport{}, unsent: &proto.Report{}}
 }
 
 func (o *outbox) post(change func()) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	change()
-	o.filled.raise()
+	o.filled.Raise()
 }
 
 // ReportNode replaces the node's account of itself.
@@ -116,16 +117,4 @@ func refTo(pod *corev1.Pod) *proto.PodRef {
 func encode(object interface{ Marshal() ([]byte, error) }) []byte {
 	data, _ := object.Marshal() // the generated encoders of API types cannot fail
 	return data
-}
-
-// signal wakes one waiter. Raising it twice is the same as once.
-type signal chan struct{}
-
-func newSignal() signal { return make(signal, 1) }
-
-func (s signal) raise() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
 }

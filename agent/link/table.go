@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"coracle/agent/assignment"
+	"coracle/internal/wakeup"
 	"coracle/proto"
 )
 
@@ -18,7 +19,7 @@ import (
 // that receives a value when the part has changed, and after every full update,
 // so that a slow consumer of one part never holds up another.
 type Table struct {
-	PodsChanged, RoutesChanged, ArchivesChanged, DiscardedChanged signal
+	PodsChanged, RoutesChanged, ArchivesChanged, DiscardedChanged wakeup.Signal
 
 	mu       sync.RWMutex
 	settings *proto.Settings
@@ -42,7 +43,7 @@ func newRoutes(full bool) Routes {
 }
 
 func newTable() *Table {
-	return &Table{PodsChanged: newSignal(), RoutesChanged: newSignal(), ArchivesChanged: newSignal(), DiscardedChanged: newSignal()}
+	return &Table{PodsChanged: wakeup.New(), RoutesChanged: wakeup.New(), ArchivesChanged: wakeup.New(), DiscardedChanged: wakeup.New()}
 }
 
 func (t *Table) apply(update *proto.Update) error {
@@ -59,8 +60,8 @@ func (t *Table) apply(update *proto.Update) error {
 		t.settings, t.routes = update.GetSettings(), newRoutes(true)
 		t.objects, t.pods = map[string]any{}, map[types.UID]struct{}{}
 		t.shared, t.services = map[string]*proto.Entry{}, map[string]map[string]*proto.Service{}
-		for _, changed := range []signal{t.PodsChanged, t.RoutesChanged, t.ArchivesChanged, t.DiscardedChanged} {
-			changed.raise()
+		for _, changed := range []wakeup.Signal{t.PodsChanged, t.RoutesChanged, t.ArchivesChanged, t.DiscardedChanged} {
+			changed.Raise()
 		}
 	}
 	for i, entry := range update.GetEntries() {
@@ -101,7 +102,7 @@ func (t *Table) setObject(key string, object any) {
 	if t.objects[key] = object; object == nil {
 		delete(t.objects, key)
 	}
-	t.PodsChanged.raise()
+	t.PodsChanged.Raise()
 }
 
 func (t *Table) setShared(entry *proto.Entry) {
@@ -116,14 +117,14 @@ func (t *Table) setShared(entry *proto.Entry) {
 	case *proto.Entry_Service:
 		t.indexService(value.Service.GetNamespace(), key, entry.GetService())
 		t.routes.Services[key] = entry.GetService()
-		t.RoutesChanged.raise()
+		t.RoutesChanged.Raise()
 	case *proto.Entry_Peer:
 		t.routes.Peers[key] = entry.GetPeer()
-		t.RoutesChanged.raise()
+		t.RoutesChanged.Raise()
 	case *proto.Entry_Archive:
-		t.ArchivesChanged.raise()
+		t.ArchivesChanged.Raise()
 	case *proto.Entry_DiscardedVolume:
-		t.DiscardedChanged.raise()
+		t.DiscardedChanged.Raise()
 	}
 }
 

@@ -23,20 +23,23 @@ func (h *Handlers) servePortForward(w http.ResponseWriter, r *http.Request, pod 
 		return badRequest("forward to pod %s: %v", pod.Name, err)
 	}
 	return upgrade(w, r, pod, func(w http.ResponseWriter, r *http.Request) {
-		portforward.ServePortForward(w, r, forwarder{r.Context(), h.Gateway, pod}, pod.Name, string(pod.UID),
+		forward := func(port int32, stream io.ReadWriter) error { return h.Forward(r.Context(), pod, port, stream) }
+		portforward.ServePortForward(w, r, forwarder(forward), pod.Name, string(pod.UID),
 			options, idleTimeout, streamsTimeout, portforward.SupportedProtocols)
 	})
 }
 
-type forwarder struct {
-	client  context.Context // the library's own context outlives the client
-	gateway *gateway.Gateway
-	pod     *corev1.Pod
+// Forward connects the stream to a TCP port on the pod's loopback.
+func (h *Handlers) Forward(ctx context.Context, pod *corev1.Pod, port int32, stream io.ReadWriter) error {
+	session := sessionFor(pod, "")
+	session.Action = &proto.SessionRequest_ForwardPort{ForwardPort: port}
+	_, err := h.Gateway.RunSession(ctx, pod.Spec.NodeName, session, gateway.Streams{Stdin: stream, Stdout: stream})
+	return err
 }
 
-func (f forwarder) PortForward(_ context.Context, _, _ string, port int32, stream io.ReadWriteCloser) error {
-	session := sessionFor(f.pod, "")
-	session.Action = &proto.SessionRequest_ForwardPort{ForwardPort: port}
-	_, err := f.gateway.RunSession(f.client, f.pod.Spec.NodeName, session, gateway.Streams{Stdin: stream, Stdout: stream})
-	return err
+// forwarder ignores the library's context, which outlives the client.
+type forwarder func(port int32, stream io.ReadWriter) error
+
+func (forward forwarder) PortForward(_ context.Context, _, _ string, port int32, stream io.ReadWriteCloser) error {
+	return forward(port, stream)
 }

@@ -4,29 +4,28 @@ import (
 	"maps"
 	"slices"
 	"sync"
+
+	"coracle/internal/wakeup"
 )
 
 // Due collects a Tracker's wake-ups for a consumer that takes them in batches.
 type Due struct {
 	// Ready receives a value when there may be something to Take.
-	Ready chan struct{}
+	Ready wakeup.Signal
 
 	mu   sync.Mutex
 	keys map[Key]struct{}
 }
 
 // NewDue returns an empty set.
-func NewDue() *Due { return &Due{Ready: make(chan struct{}, 1), keys: map[Key]struct{}{}} }
+func NewDue() *Due { return &Due{Ready: wakeup.New(), keys: map[Key]struct{}{}} }
 
 // Add never blocks.
 func (d *Due) Add(key Key) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.keys[key] = struct{}{}
-	select {
-	case d.Ready <- struct{}{}:
-	default:
-	}
+	d.Ready.Raise()
 }
 
 // Take empties the set and returns what it held, sorted.
