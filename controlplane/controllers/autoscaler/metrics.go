@@ -163,11 +163,6 @@ func (g gauge) targetFor(pod *corev1.Pod) (requested, onTarget float64, err erro
 }
 
 func (g gauge) request(pod *corev1.Pod) (total float64, err error) {
-	if whole := pod.Spec.Resources; whole != nil && g.container == "" {
-		if request, stated := whole.Requests[g.resource]; stated {
-			return thousandths(request), nil
-		}
-	}
 	for _, container := range sidecars.AndMain(pod) {
 		if g.container != "" && container.Name != g.container {
 			continue
