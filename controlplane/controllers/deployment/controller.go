@@ -62,8 +62,7 @@ func planDeployment(pass plan.Pass, d *appsv1.Deployment) plan.Plan {
 		return plan.Plan{Writes: claims}
 	}
 	r := newRollout(pass, d, sets)
-	if d.DeletionTimestamp == nil {
-		r.decideSizes()
+	if d.DeletionTimestamp == nil && r.decideSizes() {
 		r.writeSets()
 		r.pruneHistory()
 	}

@@ -6,8 +6,8 @@ import (
 	"slices"
 )
 
-// decideSizes takes one step towards the Deployment's spec.
-func (r *rollout) decideSizes() {
+// decideSizes takes one step towards the Deployment's spec, unless it must wait.
+func (r *rollout) decideSizes() (decided bool) {
 	r.countPods()
 	active := slices.DeleteFunc(r.members(), func(m *member) bool { return m.size == 0 })
 	rescaled := slices.ContainsFunc(active, func(m *member) bool {
@@ -16,12 +16,17 @@ func (r *rollout) decideSizes() {
 	})
 	switch {
 	case r.d.Spec.Paused || rescaled && !r.recreates():
+		// Places that were just taken from one set are not free until its pods are deleted.
+		if slices.ContainsFunc(r.members(), func(m *member) bool { return !m.obeyed() }) {
+			return false
+		}
 		r.scaleOnly(active, rescaled)
 	case r.recreates():
 		r.recreate()
 	default:
 		r.rollOn()
 	}
+	return true
 }
 
 func (r *rollout) recreate() {
