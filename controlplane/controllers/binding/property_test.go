@@ -34,7 +34,7 @@ func TestNoNodeIsEverOvercommitted(t *testing.T) {
 	for seed := range uint64(100) {
 		c := twoNodes(t)
 		c.Random = rand.New(rand.NewPCG(seed, 0))
-		c.Check = func() {
+		c.Observe = func(_, _ view.Object) {
 			for node, l := range loads(c) {
 				if l.cores > 4 || l.ports > 1 || l.shunningWebs > 0 && l.webs > 1 {
 					t.Fatalf("seed %d: %s holds %+v", seed, node, l)

@@ -1,6 +1,7 @@
 package cronjob
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -9,20 +10,20 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"coracle/controlplane/controllers/job"
-	sim "coracle/controlplane/controllers/simulation"
+	"coracle/controlplane/plan/plantest"
 	"coracle/controlplane/view"
 )
 
 // start returns a cluster with a CronJob, and the times of the Jobs that it will have started.
-func start(t *testing.T, seed uint64, image string, spec batchv1.CronJobSpec) (*sim.Cluster, *[]string) {
-	c := sim.New(t, seed, Controller(), job.Controller())
+func start(t *testing.T, seed uint64, image string, spec batchv1.CronJobSpec) (*plantest.Cluster, *[]string) {
+	c := plantest.WithAgents(t, seed, Controller(), job.Controller())
 	var started []string
 	c.Observe = func(before, after view.Object) {
 		if j, isJob := after.(*batchv1.Job); isJob && before == nil {
 			started = append(started, j.Annotations[batchv1.CronJobScheduledTimestampAnnotation][len("2030-01-"):len("2030-01-01T00:00")])
 		}
 	}
-	spec.JobTemplate.Spec.Template = sim.Template(image)
+	spec.JobTemplate.Spec.Template = plantest.Template(image)
 	spec.JobTemplate.Spec.Template.Spec.RestartPolicy = corev1.RestartPolicyNever
 	c.Create(&batchv1.CronJob{ObjectMeta: metav1.ObjectMeta{Name: "tick"}, Spec: spec})
 	return c, &started
@@ -37,7 +38,7 @@ func TestPolicies(t *testing.T) {
 		spec                  spec
 		started, kept, active int
 	}{
-		"history": {sim.Succeeds, spec{SuccessfulJobsHistoryLimit: new(int32(2))}, 5, 2, 0},
+		"history": {plantest.Succeeds, spec{SuccessfulJobsHistoryLimit: new(int32(2))}, 5, 2, 0},
 		"allow":   {"v1", spec{}, 5, 5, 5},
 		"forbid":  {"v1", spec{ConcurrencyPolicy: batchv1.ForbidConcurrent}, 1, 1, 1},
 		"replace": {"v1", spec{ConcurrencyPolicy: batchv1.ReplaceConcurrent}, 5, 1, 1},
@@ -46,28 +47,28 @@ func TestPolicies(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			test.spec.Schedule = everyMinute
 			c, started := start(t, 1, test.image, test.spec)
-			c.Run(330 * time.Second)
-			active := sim.Get[*batchv1.CronJob](c, "tick").Status.Active
-			sim.Expect(t, "started, kept, active", []int{len(*started), len(sim.List[*batchv1.Job](c)), len(active)}, []int{test.started, test.kept, test.active})
+			c.Advance(330 * time.Second)
+			active := plantest.Get[*batchv1.CronJob](c, "tick").Status.Active
+			plantest.Expect(t, "started, kept, active", []int{len(*started), len(plantest.All[*batchv1.Job](c)), len(active)}, []int{test.started, test.kept, test.active})
 		})
 	}
 }
 
 func TestAfterDaysOff(t *testing.T) {
 	for deadline, want := range map[int64]string{3600: "[04T00:00 04T00:01]", 10: "[04T00:01]"} {
-		c, started := start(t, 1, sim.Succeeds, batchv1.CronJobSpec{Schedule: everyMinute, StartingDeadlineSeconds: &deadline})
+		c, started := start(t, 1, plantest.Succeeds, batchv1.CronJobSpec{Schedule: everyMinute, StartingDeadlineSeconds: &deadline})
 		c.Now = c.Now.Add(72*time.Hour + 30*time.Second)
-		c.Run(time.Minute)
-		sim.Expect(t, "started", *started, want)
+		c.Advance(time.Minute)
+		plantest.Expect(t, "started", fmt.Sprint(*started), want)
 	}
 }
 
 func TestNoTimeRunsTwice(t *testing.T) {
-	sim.Seeds(t, 20, func(t *testing.T, seed uint64) {
-		c, started := start(t, seed, sim.Succeeds, batchv1.CronJobSpec{Schedule: everyMinute, SuccessfulJobsHistoryLimit: new(int32(0))})
+	plantest.Seeds(t, 20, func(t *testing.T, seed uint64) {
+		c, started := start(t, seed, plantest.Succeeds, batchv1.CronJobSpec{Schedule: everyMinute, SuccessfulJobsHistoryLimit: new(int32(0))})
 		c.CrashRate = 0.4
-		c.Run(200 * time.Second)
-		sim.Expect(t, "started", *started, "[01T00:01 01T00:02 01T00:03]")
+		c.Advance(200 * time.Second)
+		plantest.Expect(t, "started", fmt.Sprint(*started), "[01T00:01 01T00:02 01T00:03]")
 	})
 }
 
@@ -93,6 +94,6 @@ func TestAround(t *testing.T) {
 			return parsed.In(zone)
 		}
 		due, next := around(schedule, at(test.since), at(test.now))
-		sim.Expect(t, test.schedule, []string{due.Format(time.RFC3339), next.Format(time.RFC3339)}, []string{test.due, test.next})
+		plantest.Expect(t, test.schedule, []string{due.Format(time.RFC3339), next.Format(time.RFC3339)}, []string{test.due, test.next})
 	}
 }

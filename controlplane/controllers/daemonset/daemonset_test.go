@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"coracle/controlplane/controllers/podstate"
-	sim "coracle/controlplane/controllers/simulation"
+	"coracle/controlplane/plan/plantest"
 	"coracle/controlplane/view"
 )
 
@@ -22,17 +22,17 @@ func rolling(surge, unavailable int32) appsv1.DaemonSetUpdateStrategy {
 	}}
 }
 
-func start(t *testing.T, seed uint64, strategy appsv1.DaemonSetUpdateStrategy) *sim.Cluster {
-	c := sim.New(t, seed, Controller())
+func start(t *testing.T, seed uint64, strategy appsv1.DaemonSetUpdateStrategy) *plantest.Cluster {
+	c := plantest.WithAgents(t, seed, Controller())
 	c.Create(&appsv1.DaemonSet{ObjectMeta: metav1.ObjectMeta{Name: "web"}, Spec: appsv1.DaemonSetSpec{
-		Selector: sim.Selector(), Template: sim.Template("v1"), UpdateStrategy: strategy,
+		Selector: plantest.Selector(), Template: plantest.Template("v1"), UpdateStrategy: strategy,
 	}})
-	c.Settle()
+	c.Finish()
 	return c
 }
 
-func setImage(c *sim.Cluster, image string) {
-	sim.Edit(c, "web", func(set *appsv1.DaemonSet) { set.Spec.Template.Spec.Containers[0].Image = image })
+func setImage(c *plantest.Cluster, image string) {
+	plantest.Edit(c, "web", func(set *appsv1.DaemonSet) { set.Spec.Template.Spec.Containers[0].Image = image })
 }
 
 func nodesOf(pods []*corev1.Pod) []string {
@@ -44,83 +44,83 @@ func nodesOf(pods []*corev1.Pod) []string {
 	return nodes
 }
 
-func counts(c *sim.Cluster) string {
-	s := sim.Get[*appsv1.DaemonSet](c, "web").Status
+func counts(c *plantest.Cluster) string {
+	s := plantest.Get[*appsv1.DaemonSet](c, "web").Status
 	return fmt.Sprintf("%d desired, %d updated, %d available, %d misscheduled", s.DesiredNumberScheduled, s.UpdatedNumberScheduled, s.NumberAvailable, s.NumberMisscheduled)
 }
 
 func TestFollowsTheNodes(t *testing.T) {
 	c := start(t, 1, rolling(0, 1))
 	taint := func(node, key string, effect corev1.TaintEffect) {
-		sim.Edit(c, node, func(n *corev1.Node) { n.Spec.Taints = []corev1.Taint{{Key: key, Effect: effect}} })
+		plantest.Edit(c, node, func(n *corev1.Node) { n.Spec.Taints = []corev1.Taint{{Key: key, Effect: effect}} })
 	}
-	c.AddNode("node4")
+	c.Node("node4")
 	taint("node4", corev1.TaintNodeUnschedulable, corev1.TaintEffectNoSchedule)
 	taint("node1", "reserved", corev1.TaintEffectNoSchedule)
 	taint("node2", "reserved", corev1.TaintEffectNoExecute)
-	c.Settle()
-	sim.Expect(t, "nodes", nodesOf(c.Pods()), "[node1 node3 node4]")
-	sim.Expect(t, "status", counts(c), "2 desired, 2 updated, 2 available, 1 misscheduled")
+	c.Finish()
+	plantest.Expect(t, "nodes", nodesOf(c.Pods()), []string{"node1", "node3", "node4"})
+	plantest.Expect(t, "status", counts(c), "2 desired, 2 updated, 2 available, 1 misscheduled")
 
-	sim.Edit(c, "node2", func(n *corev1.Node) { n.Labels = map[string]string{"disk": "ssd"} })
-	sim.Edit(c, "web", func(set *appsv1.DaemonSet) {
+	plantest.Edit(c, "node2", func(n *corev1.Node) { n.Labels = map[string]string{"disk": "ssd"} })
+	plantest.Edit(c, "web", func(set *appsv1.DaemonSet) {
 		set.Spec.Template.Spec.NodeSelector = map[string]string{"disk": "ssd"}
 		set.Spec.Template.Spec.Tolerations = []corev1.Toleration{{Key: "reserved", Operator: corev1.TolerationOpExists}}
 	})
-	c.Settle()
-	sim.Expect(t, "nodes", nodesOf(c.Pods()), "[node2]")
+	c.Finish()
+	plantest.Expect(t, "nodes", nodesOf(c.Pods()), []string{"node2"})
 }
 
 func TestRolloutEndsWithoutASilentNode(t *testing.T) {
 	c := start(t, 1, rolling(0, 1))
 	c.SetNodeReady("node1", corev1.ConditionUnknown)
 	setImage(c, "v2")
-	c.Settle()
-	sim.Expect(t, "status", counts(c), "2 desired, 2 updated, 2 available, 0 misscheduled")
+	c.Finish()
+	plantest.Expect(t, "status", counts(c), "2 desired, 2 updated, 2 available, 0 misscheduled")
 	c.SetNodeReady("node1", corev1.ConditionTrue)
-	c.Settle()
-	sim.Expect(t, "status", counts(c), "3 desired, 3 updated, 3 available, 0 misscheduled")
+	c.Finish()
+	plantest.Expect(t, "status", counts(c), "3 desired, 3 updated, 3 available, 0 misscheduled")
 }
 
 func TestOnDelete(t *testing.T) {
 	c := start(t, 1, appsv1.DaemonSetUpdateStrategy{Type: appsv1.OnDeleteDaemonSetStrategyType})
 	setImage(c, "v2")
-	c.Delete(c.Pods(sim.On("node2"))[0])
-	c.Settle()
-	sim.Expect(t, "updated", nodesOf(c.Pods(sim.Runs("v2"))), "[node2]")
+	c.Remove(c.Pods(plantest.On("node2"))[0])
+	c.Finish()
+	plantest.Expect(t, "updated", nodesOf(c.Pods(plantest.Runs("v2"))), []string{"node2"})
 }
 
 func TestCrashAtStartStopsAtOneNode(t *testing.T) {
 	for _, strategy := range []appsv1.DaemonSetUpdateStrategy{rolling(0, 1), rolling(1, 0)} {
 		c := start(t, 1, strategy)
-		setImage(c, sim.Crashes)
-		c.Settle()
-		sim.Expect(t, "crashing pods", len(c.Pods(sim.Runs(sim.Crashes))), 1)
+		setImage(c, plantest.Crashes)
+		c.Finish()
+		plantest.Expect(t, "crashing pods", len(c.Pods(plantest.Runs(plantest.Crashes))), 1)
 	}
 }
 
 func TestFailedPodsAreReplacedSlowly(t *testing.T) {
 	c, made := start(t, 1, rolling(0, 3)), 0
 	c.Observe = func(before, after view.Object) {
-		if pod := sim.Born(before, after); pod != nil && nodeOf(pod) == "node1" {
+		if pod := plantest.Born(before, after); pod != nil && nodeOf(pod) == "node1" {
 			made++
 		}
 	}
-	setImage(c, sim.Fails)
-	c.Run(time.Minute)
+	setImage(c, plantest.Fails)
+	c.Advance(time.Minute)
 	if made < 2 || made > 15 {
 		t.Fatalf("made %d pods for one node in a minute", made)
 	}
 }
 
 func TestNoEditsBreakTheBounds(t *testing.T) {
-	sim.Seeds(t, 60, func(t *testing.T, seed uint64) {
+	plantest.Seeds(t, 60, func(t *testing.T, seed uint64) {
 		limit := int32(seed/2%2 + 1)
 		surge := limit * int32(seed%2)
 		c := start(t, seed, rolling(surge, limit-surge))
 		c.CrashRate = 0.05
 		c.Observe = func(_, _ view.Object) {
-			served, pods := slices.Compact(nodesOf(c.Pods(sim.Serving))), nodesOf(c.Pods(podstate.Active))
+			served, pods := slices.Compact(nodesOf(c.Pods(plantest.Serving))), nodesOf(c.Pods(podstate.Active))
 			if len(served) < int(3-(limit-surge)) || len(pods) > int(3+surge) {
 				t.Fatalf("with a surge of %d and a limit of %d, %v are served by pods on %v", surge, limit, served, pods)
 			}
@@ -129,13 +129,13 @@ func TestNoEditsBreakTheBounds(t *testing.T) {
 			}
 		}
 		for range 10 {
-			setImage(c, sim.Pick(c, "v1", "v2", "v3", sim.NeverReady))
-			c.Run(time.Duration(c.Rand.IntN(3000)) * time.Millisecond)
-			c.Step(c.Rand.IntN(5))
+			setImage(c, plantest.Pick(c, "v1", "v2", "v3", plantest.NeverReady))
+			c.Advance(time.Duration(c.Random.IntN(3000)) * time.Millisecond)
+			c.Steps(c.Random.IntN(5))
 		}
 		setImage(c, "last")
-		c.Settle()
-		sim.Expect(t, "status", counts(c), "3 desired, 3 updated, 3 available, 0 misscheduled")
-		sim.Expect(t, "pods", len(c.Pods()), 3)
+		c.Finish()
+		plantest.Expect(t, "status", counts(c), "3 desired, 3 updated, 3 available, 0 misscheduled")
+		plantest.Expect(t, "pods", len(c.Pods()), 3)
 	})
 }

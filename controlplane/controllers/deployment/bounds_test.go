@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"coracle/controlplane/controllers/podstate"
-	sim "coracle/controlplane/controllers/simulation"
+	"coracle/controlplane/plan/plantest"
 	"coracle/controlplane/view"
 )
 
@@ -24,38 +24,38 @@ func limits(spec appsv1.DeploymentSpec) (ceiling, floor int) {
 	return n + surge, n - unavailable
 }
 
-func randomBounds(c *sim.Cluster) change {
-	return sim.Pick(c, bounds("25%", "25%"), bounds("1", "0"), bounds("0", "1"), bounds("100%", "0"), bounds("2", "50%"), bounds("0", "10%"))
+func randomBounds(c *plantest.Cluster) change {
+	return plantest.Pick(c, bounds("25%", "25%"), bounds("1", "0"), bounds("0", "1"), bounds("100%", "0"), bounds("2", "50%"), bounds("0", "10%"))
 }
 
 // editAtRandom edits without waiting for the last edit to take effect. It calls
 // edited after each edit, and settled whenever it has waited after all.
-func editAtRandom(c *sim.Cluster, strategy func() change, edited, settled func()) {
+func editAtRandom(c *plantest.Cluster, strategy func() change, edited, settled func()) {
 	c.CrashRate = 0.05
 	for range 15 {
-		anImage := image(sim.Pick(c, "v1", "v2", "v3", sim.NeverReady))
-		sim.Edit(c, "web", sim.Pick(c, anImage, anImage, replicas(c.Rand.Int32N(9)), paused(c.Rand.IntN(3) == 0), strategy()))
+		anImage := image(plantest.Pick(c, "v1", "v2", "v3", plantest.NeverReady))
+		plantest.Edit(c, "web", plantest.Pick(c, anImage, anImage, replicas(c.Random.Int32N(9)), paused(c.Random.IntN(3) == 0), strategy()))
 		edited()
-		if c.Step(c.Rand.IntN(20)); c.Rand.IntN(2) == 0 {
-			c.Run(time.Duration(c.Rand.IntN(2500)) * time.Millisecond)
+		if c.Steps(c.Random.IntN(20)); c.Random.IntN(2) == 0 {
+			c.Advance(time.Duration(c.Random.IntN(2500)) * time.Millisecond)
 		}
-		if c.Rand.IntN(3) == 0 {
-			c.Settle()
+		if c.Random.IntN(3) == 0 {
+			c.Finish()
 			settled()
 		}
 	}
-	sim.Edit(c, "web", paused(false))
+	plantest.Edit(c, "web", paused(false))
 	apply(c, image("last"))
 }
 
-func expectComplete(t *testing.T, c *sim.Cluster) {
+func expectComplete(t *testing.T, c *plantest.Cluster) {
 	want := int(*web(c).Spec.Replicas)
-	sim.Expect(t, "pods, and those of the last image", []int{len(c.Pods()), len(c.Pods(sim.Serving, sim.Runs("last")))}, []int{want, want})
-	sim.Expect(t, "reason", reason(c, appsv1.DeploymentProgressing), reasonComplete)
+	plantest.Expect(t, "pods, and those of the last image", []int{len(c.Pods()), len(c.Pods(plantest.Serving, plantest.Runs("last")))}, []int{want, want})
+	plantest.Expect(t, "reason", reason(c, appsv1.DeploymentProgressing), reasonComplete)
 }
 
 func TestNoEditsBreakTheBounds(t *testing.T) {
-	sim.Seeds(t, 100, func(t *testing.T, seed uint64) {
+	plantest.Seeds(t, 100, func(t *testing.T, seed uint64) {
 		c := start(t, seed, replicas(5))
 		// A plan may be for any spec since the cluster was last at rest.
 		var ceiling, floor int
@@ -69,11 +69,11 @@ func TestNoEditsBreakTheBounds(t *testing.T) {
 		}
 		settled()
 		c.Observe = func(before, after view.Object) {
-			if active := len(c.Pods(podstate.Active)); sim.Born(before, after) != nil && active > ceiling {
+			if active := len(c.Pods(podstate.Active)); plantest.Born(before, after) != nil && active > ceiling {
 				t.Fatalf("%d pods, above %d: %s", active, ceiling, history(c))
 			}
-			if gone := sim.Condemned(before, after); gone != nil && sim.Serving(gone) && len(c.Pods(sim.Serving)) < floor {
-				t.Fatalf("%d pods serve, below %d: %s", len(c.Pods(sim.Serving)), floor, history(c))
+			if gone := plantest.Condemned(before, after); gone != nil && plantest.Serving(gone) && len(c.Pods(plantest.Serving)) < floor {
+				t.Fatalf("%d pods serve, below %d: %s", len(c.Pods(plantest.Serving)), floor, history(c))
 			}
 		}
 		editAtRandom(c, func() change { return randomBounds(c) }, edited, settled)
@@ -82,10 +82,10 @@ func TestNoEditsBreakTheBounds(t *testing.T) {
 }
 
 func TestRecreateNeverRunsTwoVersions(t *testing.T) {
-	sim.Seeds(t, 40, func(t *testing.T, seed uint64) {
+	plantest.Seeds(t, 40, func(t *testing.T, seed uint64) {
 		c := start(t, seed, replicas(3), recreate)
 		c.Observe = func(before, after view.Object) {
-			if pod := sim.Born(before, after); pod != nil && len(c.Pods(sim.Runs(pod.Spec.Containers[0].Image))) < len(c.Pods()) {
+			if pod := plantest.Born(before, after); pod != nil && len(c.Pods(plantest.Runs(pod.Spec.Containers[0].Image))) < len(c.Pods()) {
 				t.Fatalf("two versions run: %s", history(c))
 			}
 		}

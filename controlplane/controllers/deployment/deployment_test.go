@@ -14,8 +14,8 @@ import (
 
 	"coracle/controlplane/controllers/replicaset"
 	"coracle/controlplane/controllers/revision"
-	sim "coracle/controlplane/controllers/simulation"
 	"coracle/controlplane/plan"
+	"coracle/controlplane/plan/plantest"
 	"coracle/controlplane/view"
 )
 
@@ -35,37 +35,37 @@ func bounds(surge, unavailable string) change {
 	}
 }
 
-func start(t *testing.T, seed uint64, changes ...change) *sim.Cluster {
-	c := sim.New(t, seed, Controller(), replicaset.Controller(), replicaset.StrandedController())
-	d := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Name: "web"}, Spec: appsv1.DeploymentSpec{Selector: sim.Selector(), Template: sim.Template("v1")}}
+func start(t *testing.T, seed uint64, changes ...change) *plantest.Cluster {
+	c := plantest.WithAgents(t, seed, Controller(), replicaset.Controller(), replicaset.StrandedController())
+	d := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Name: "web"}, Spec: appsv1.DeploymentSpec{Selector: plantest.Selector(), Template: plantest.Template("v1")}}
 	for _, change := range changes {
 		change(d)
 	}
 	c.Create(d)
-	c.Settle()
+	c.Finish()
 	return c
 }
 
-func apply(c *sim.Cluster, changes ...change) {
+func apply(c *plantest.Cluster, changes ...change) {
 	for _, change := range changes {
-		sim.Edit(c, "web", change)
-		c.Settle()
+		plantest.Edit(c, "web", change)
+		c.Finish()
 	}
 }
 
-func web(c *sim.Cluster) *appsv1.Deployment { return sim.Get[*appsv1.Deployment](c, "web") }
+func web(c *plantest.Cluster) *appsv1.Deployment { return plantest.Get[*appsv1.Deployment](c, "web") }
 
 // history describes each ReplicaSet as revision:image=size.
-func history(c *sim.Cluster) string {
+func history(c *plantest.Cluster) string {
 	var sets []string
-	for _, rs := range sim.List[*appsv1.ReplicaSet](c) {
+	for _, rs := range plantest.All[*appsv1.ReplicaSet](c) {
 		sets = append(sets, fmt.Sprintf("%s:%s=%d", rs.Annotations[revisionKey], rs.Spec.Template.Spec.Containers[0].Image, *rs.Spec.Replicas))
 	}
 	slices.Sort(sets)
 	return strings.Join(sets, " ")
 }
 
-func reason(c *sim.Cluster, kind appsv1.DeploymentConditionType) string {
+func reason(c *plantest.Cluster, kind appsv1.DeploymentConditionType) string {
 	conditions := web(c).Status.Conditions
 	if i := indexOf(conditions, kind); i >= 0 {
 		return conditions[i].Reason
@@ -83,58 +83,58 @@ func TestEditsEndIn(t *testing.T) {
 		"undo renumbers":        {[]change{replicas(3)}, []change{image("v2"), image("v1")}, "2:v2=0 3:v1=3"},
 		"history limit":         {[]change{keepOne}, []change{image("v2"), image("v3")}, "2:v2=0 3:v3=1"},
 		"recreate":              {[]change{replicas(2), recreate}, []change{image("v2"), replicas(3)}, "1:v1=0 2:v2=3"},
-		"25% of 10 is 3 and 2":  {[]change{replicas(10)}, []change{image(sim.NeverReady)}, "1:v1=8 2:never-ready=5"},
-		"both round to nothing": {[]change{replicas(2), bounds("0", "10%")}, []change{image(sim.NeverReady)}, "1:v1=1 2:never-ready=1"},
-		"proportional scaling":  {[]change{replicas(10), bounds("3", "2")}, []change{image(sim.NeverReady), paused(true), replicas(15)}, "1:v1=11 2:never-ready=7"},
-		"stuck, then zero":      {[]change{replicas(4), bounds("1", "0")}, []change{image(sim.NeverReady), replicas(0)}, "1:v1=0 2:never-ready=0"},
-		"stuck, then fixed":     {[]change{replicas(4)}, []change{image(sim.NeverReady), image("v3")}, "1:v1=0 2:never-ready=0 3:v3=4"},
+		"25% of 10 is 3 and 2":  {[]change{replicas(10)}, []change{image(plantest.NeverReady)}, "1:v1=8 2:never-ready=5"},
+		"both round to nothing": {[]change{replicas(2), bounds("0", "10%")}, []change{image(plantest.NeverReady)}, "1:v1=1 2:never-ready=1"},
+		"proportional scaling":  {[]change{replicas(10), bounds("3", "2")}, []change{image(plantest.NeverReady), paused(true), replicas(15)}, "1:v1=11 2:never-ready=7"},
+		"stuck, then zero":      {[]change{replicas(4), bounds("1", "0")}, []change{image(plantest.NeverReady), replicas(0)}, "1:v1=0 2:never-ready=0"},
+		"stuck, then fixed":     {[]change{replicas(4)}, []change{image(plantest.NeverReady), image("v3")}, "1:v1=0 2:never-ready=0 3:v3=4"},
 		"paused only scales":    {[]change{replicas(2)}, []change{paused(true), image("v2"), replicas(0), replicas(4)}, "1:v1=4"},
 		"created paused":        {[]change{paused(true)}, nil, ""},
-		"crash at start":        {[]change{replicas(4), bounds("1", "0")}, []change{image(sim.Crashes)}, "1:v1=4 2:crashes=1"},
+		"crash at start":        {[]change{replicas(4), bounds("1", "0")}, []change{image(plantest.Crashes)}, "1:v1=4 2:crashes=1"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			c := start(t, 1, test.first...)
 			apply(c, test.then...)
-			sim.Expect(t, "ReplicaSets", history(c), test.want)
+			plantest.Expect(t, "ReplicaSets", history(c), test.want)
 		})
 	}
 }
 
 func TestPauseSoonAfterAnEditLeavesOneCanary(t *testing.T) {
-	sim.Seeds(t, 10, func(t *testing.T, seed uint64) {
+	plantest.Seeds(t, 10, func(t *testing.T, seed uint64) {
 		c := start(t, seed, replicas(5), bounds("1", "0"))
-		sim.Edit(c, "web", image("v2"))
-		c.Run(time.Second)
+		plantest.Edit(c, "web", image("v2"))
+		c.Advance(time.Second)
 		apply(c, paused(true))
-		sim.Expect(t, "paused", history(c), "1:v1=5 2:v2=1")
-		sim.Expect(t, "reason", reason(c, appsv1.DeploymentProgressing), reasonPaused)
+		plantest.Expect(t, "paused", history(c), "1:v1=5 2:v2=1")
+		plantest.Expect(t, "reason", reason(c, appsv1.DeploymentProgressing), reasonPaused)
 		apply(c, paused(false))
-		sim.Expect(t, "resumed", history(c), "1:v1=0 2:v2=5")
+		plantest.Expect(t, "resumed", history(c), "1:v1=0 2:v2=5")
 	})
 }
 
 func TestOnlyTheSecondStepWaits(t *testing.T) {
 	c := start(t, 1, replicas(5), bounds("1", "0"))
-	sim.Edit(c, "web", image("v2"))
-	c.Run(3500 * time.Millisecond) // five starts of at most 450 ms, and one soak
-	sim.Expect(t, "ReplicaSets", history(c), "1:v1=0 2:v2=5")
+	plantest.Edit(c, "web", image("v2"))
+	c.Advance(3500 * time.Millisecond) // five starts of at most 450 ms, and one soak
+	plantest.Expect(t, "ReplicaSets", history(c), "1:v1=0 2:v2=5")
 }
 
 func TestMinReadySecondsPacesEveryStep(t *testing.T) {
 	c := start(t, 1, replicas(3), func(d *appsv1.Deployment) { d.Spec.MinReadySeconds = 10 })
-	sim.Edit(c, "web", image("v2"))
-	c.Run(15 * time.Second)
-	sim.Expect(t, "ReplicaSets", history(c), "1:v1=2 2:v2=2")
+	plantest.Edit(c, "web", image("v2"))
+	c.Advance(15 * time.Second)
+	plantest.Expect(t, "ReplicaSets", history(c), "1:v1=2 2:v2=2")
 }
 
 func TestProgressDeadline(t *testing.T) {
 	c := start(t, 1, replicas(3), func(d *appsv1.Deployment) { d.Spec.ProgressDeadlineSeconds = new(int32(30)) })
-	sim.Edit(c, "web", image(sim.NeverReady))
-	c.Run(29 * time.Second)
-	sim.Expect(t, "before", reason(c, appsv1.DeploymentProgressing), reasonProgressed)
-	c.Run(3 * time.Second)
-	sim.Expect(t, "after", reason(c, appsv1.DeploymentProgressing), reasonTimedOut)
-	sim.Expect(t, "available", reason(c, appsv1.DeploymentAvailable), "MinimumReplicasAvailable")
+	plantest.Edit(c, "web", image(plantest.NeverReady))
+	c.Advance(29 * time.Second)
+	plantest.Expect(t, "before", reason(c, appsv1.DeploymentProgressing), reasonProgressed)
+	c.Advance(3 * time.Second)
+	plantest.Expect(t, "after", reason(c, appsv1.DeploymentProgressing), reasonTimedOut)
+	plantest.Expect(t, "available", reason(c, appsv1.DeploymentAvailable), "MinimumReplicasAvailable")
 
 	c.Observe = func(_, after view.Object) {
 		if d, is := after.(*appsv1.Deployment); is && d.Status.ObservedGeneration == d.Generation && reason(c, appsv1.DeploymentProgressing) == reasonTimedOut {
@@ -142,23 +142,23 @@ func TestProgressDeadline(t *testing.T) {
 		}
 	}
 	apply(c, image("v1"))
-	sim.Expect(t, "undone", reason(c, appsv1.DeploymentProgressing), reasonComplete)
-	sim.Expect(t, "revision", web(c).Annotations[revisionKey], "3")
+	plantest.Expect(t, "undone", reason(c, appsv1.DeploymentProgressing), reasonComplete)
+	plantest.Expect(t, "revision", web(c).Annotations[revisionKey], "3")
 }
 
 func TestRolloutEndsWithANodeSilent(t *testing.T) {
 	c := start(t, 1, replicas(6))
 	c.SetNodeReady("node3", corev1.ConditionUnknown)
 	apply(c, image("v2"))
-	sim.Expect(t, "reason", reason(c, appsv1.DeploymentProgressing), reasonComplete)
-	sim.Expect(t, "old pods", len(c.Pods(sim.Runs("v1"))), 0)
+	plantest.Expect(t, "reason", reason(c, appsv1.DeploymentProgressing), reasonComplete)
+	plantest.Expect(t, "old pods", len(c.Pods(plantest.Runs("v1"))), 0)
 }
 
 func TestRecreateKeepsASilentNodesPod(t *testing.T) {
 	c := start(t, 1, recreate)
 	c.SetNodeReady(c.Pods()[0].Spec.NodeName, corev1.ConditionUnknown)
 	apply(c, replicas(1), image("v2"))
-	sim.Expect(t, "pods", []int{len(c.Pods()), len(c.Pods(sim.Runs("v1")))}, []int{1, 1})
+	plantest.Expect(t, "pods", []int{len(c.Pods()), len(c.Pods(plantest.Runs("v1")))}, []int{1, 1})
 }
 
 func TestHashCollision(t *testing.T) {
@@ -166,30 +166,25 @@ func TestHashCollision(t *testing.T) {
 	next := web(c).DeepCopy()
 	image("v2")(next)
 	name, _ := revision.Name("web", &next.Spec.Template, nil)
-	other := sim.Template("other")
-	c.Create(&appsv1.ReplicaSet{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: appsv1.ReplicaSetSpec{Replicas: new(int32(0)), Selector: sim.Selector(), Template: other}})
+	other := plantest.Template("other")
+	c.Create(&appsv1.ReplicaSet{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: appsv1.ReplicaSetSpec{Replicas: new(int32(0)), Selector: plantest.Selector(), Template: other}})
 	apply(c, image("v2"))
-	sim.Expect(t, "ReplicaSets", history(c), "1:v1=0 2:v2=1 :other=0")
-	sim.Expect(t, "collisions", *web(c).Status.CollisionCount, 1)
+	plantest.Expect(t, "ReplicaSets", history(c), "1:v1=0 2:v2=1 :other=0")
+	plantest.Expect(t, "collisions", *web(c).Status.CollisionCount, 1)
 }
 
 func TestRefusalsShowAsConditions(t *testing.T) {
 	for kind, want := range map[string]string{"Pod": reasonCreated + " FailedCreate", "ReplicaSet": reasonCreateError + " "} {
 		c := start(t, 1)
-		c.Refuse = func(write plan.Write) string {
-			if write.Verb == plan.Create && view.KeyOf(write.Object).Kind == kind {
-				return "no room"
-			}
-			return ""
-		}
+		c.Refuse = func(write plan.Write) bool { return write.Verb == plan.Create && view.KeyOf(write.Object).Kind == kind }
 		conditions := func() string {
 			return reason(c, appsv1.DeploymentProgressing) + " " + reason(c, appsv1.DeploymentReplicaFailure)
 		}
-		sim.Edit(c, "web", image("v2"))
-		c.Run(5 * time.Second)
-		sim.Expect(t, kind+" refused", conditions(), want)
+		plantest.Edit(c, "web", image("v2"))
+		c.Advance(5 * time.Second)
+		plantest.Expect(t, kind+" refused", conditions(), want)
 		c.Refuse = nil
-		c.Settle()
-		sim.Expect(t, kind+" accepted", conditions(), reasonComplete+" ")
+		c.Finish()
+		plantest.Expect(t, kind+" accepted", conditions(), reasonComplete+" ")
 	}
 }

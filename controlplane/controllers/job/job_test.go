@@ -14,8 +14,8 @@ import (
 
 	"coracle/controlplane/controllers/garbage"
 	"coracle/controlplane/controllers/podstate"
-	sim "coracle/controlplane/controllers/simulation"
 	"coracle/controlplane/kinds"
+	"coracle/controlplane/plan/plantest"
 	"coracle/controlplane/view"
 )
 
@@ -23,20 +23,20 @@ var indexed = new(batchv1.IndexedCompletion)
 
 func n(value int32) *int32 { return &value }
 
-func start(t *testing.T, seed uint64, image string, spec batchv1.JobSpec) *sim.Cluster {
-	c := sim.New(t, seed, Controller(), ReleaseController(), garbage.Controller(kinds.All()))
-	spec.Template = sim.Template(image)
+func start(t *testing.T, seed uint64, image string, spec batchv1.JobSpec) *plantest.Cluster {
+	c := plantest.WithAgents(t, seed, Controller(), ReleaseController(), garbage.Controller(kinds.All()))
+	spec.Template = plantest.Template(image)
 	spec.Template.Spec.RestartPolicy = corev1.RestartPolicyNever
-	if image == sim.Crashes {
+	if image == plantest.Crashes {
 		spec.Template.Spec.RestartPolicy = corev1.RestartPolicyOnFailure
 	}
 	c.Create(&batchv1.Job{ObjectMeta: metav1.ObjectMeta{Name: "work"}, Spec: spec})
 	return c
 }
 
-func work(c *sim.Cluster) *batchv1.Job { return sim.Get[*batchv1.Job](c, "work") }
+func work(c *plantest.Cluster) *batchv1.Job { return plantest.Get[*batchv1.Job](c, "work") }
 
-func outcome(c *sim.Cluster) string {
+func outcome(c *plantest.Cluster) string {
 	status, reason := work(c).Status, "Running"
 	if end := Ending(work(c)); end != nil {
 		reason = end.Reason
@@ -47,7 +47,7 @@ func outcome(c *sim.Cluster) string {
 
 func onExit(action batchv1.PodFailurePolicyAction, operator batchv1.PodFailurePolicyOnExitCodesOperator) *batchv1.PodFailurePolicy {
 	return &batchv1.PodFailurePolicy{Rules: []batchv1.PodFailurePolicyRule{{
-		Action: action, OnExitCodes: &batchv1.PodFailurePolicyOnExitCodesRequirement{Operator: operator, Values: []int32{sim.ExitCode}},
+		Action: action, OnExitCodes: &batchv1.PodFailurePolicyOnExitCodesRequirement{Operator: operator, Values: []int32{plantest.ExitCode}},
 	}}}
 }
 
@@ -58,89 +58,89 @@ func TestOutcomes(t *testing.T) {
 		spec  spec
 		want  string
 	}{
-		"one pod":           {sim.Succeeds, spec{}, "CompletionsReached +1[] -0[] active 0"},
-		"no completions":    {sim.Succeeds, spec{Completions: n(0)}, "CompletionsReached +0[] -0[] active 0"},
-		"work queue":        {sim.Succeeds, spec{Parallelism: n(3)}, "CompletionsReached +3[] -0[] active 0"},
-		"indexed":           {sim.Succeeds, spec{Completions: n(5), Parallelism: n(2), CompletionMode: indexed}, "CompletionsReached +5[0-4] -0[] active 0"},
-		"backoff limit":     {sim.Fails, spec{BackoffLimit: n(2)}, "BackoffLimitExceeded +0[] -3[] active 0"},
-		"restarts in place": {sim.Crashes, spec{BackoffLimit: n(2)}, "BackoffLimitExceeded +0[] -1[] active 0"},
+		"one pod":           {plantest.Succeeds, spec{}, "CompletionsReached +1[] -0[] active 0"},
+		"no completions":    {plantest.Succeeds, spec{Completions: n(0)}, "CompletionsReached +0[] -0[] active 0"},
+		"work queue":        {plantest.Succeeds, spec{Parallelism: n(3)}, "CompletionsReached +3[] -0[] active 0"},
+		"indexed":           {plantest.Succeeds, spec{Completions: n(5), Parallelism: n(2), CompletionMode: indexed}, "CompletionsReached +5[0-4] -0[] active 0"},
+		"backoff limit":     {plantest.Fails, spec{BackoffLimit: n(2)}, "BackoffLimitExceeded +0[] -3[] active 0"},
+		"restarts in place": {plantest.Crashes, spec{BackoffLimit: n(2)}, "BackoffLimitExceeded +0[] -1[] active 0"},
 		"deadline":          {"v1", spec{ActiveDeadlineSeconds: new(int64(30))}, "DeadlineExceeded +0[] -1[] active 0"},
 		"suspended":         {"v1", spec{ActiveDeadlineSeconds: new(int64(30)), Suspend: new(true)}, "Running +0[] -0[] active 0"},
-		"managed elsewhere": {sim.Succeeds, spec{ManagedBy: new("example.com/queue")}, "Running +0[] -0[] active 0"},
-		"policy fails it":   {sim.Fails, spec{PodFailurePolicy: onExit("FailJob", "In")}, "PodFailurePolicy +0[] -1[] active 0"},
-		"policy misses":     {sim.Fails, spec{BackoffLimit: n(1), PodFailurePolicy: onExit("FailJob", "NotIn")}, "BackoffLimitExceeded +0[] -2[] active 0"},
-		"policy ignores":    {sim.Fails, spec{BackoffLimit: n(0), PodFailurePolicy: onExit("Ignore", "In")}, "Running +0[] -0[] active 0"},
-		"limit per index": {sim.FailsOddIndexes, spec{Completions: n(4), Parallelism: n(2), CompletionMode: indexed, BackoffLimitPerIndex: n(1)},
+		"managed elsewhere": {plantest.Succeeds, spec{ManagedBy: new("example.com/queue")}, "Running +0[] -0[] active 0"},
+		"policy fails it":   {plantest.Fails, spec{PodFailurePolicy: onExit("FailJob", "In")}, "PodFailurePolicy +0[] -1[] active 0"},
+		"policy misses":     {plantest.Fails, spec{BackoffLimit: n(1), PodFailurePolicy: onExit("FailJob", "NotIn")}, "BackoffLimitExceeded +0[] -2[] active 0"},
+		"policy ignores":    {plantest.Fails, spec{BackoffLimit: n(0), PodFailurePolicy: onExit("Ignore", "In")}, "Running +0[] -0[] active 0"},
+		"limit per index": {plantest.FailsOddIndexes, spec{Completions: n(4), Parallelism: n(2), CompletionMode: indexed, BackoffLimitPerIndex: n(1)},
 			"FailedIndexes +2[0,2] -4[1,3] active 0"},
-		"policy fails index": {sim.FailsOddIndexes, spec{Completions: n(4), CompletionMode: indexed, BackoffLimitPerIndex: n(3), PodFailurePolicy: onExit("FailIndex", "In")},
+		"policy fails index": {plantest.FailsOddIndexes, spec{Completions: n(4), CompletionMode: indexed, BackoffLimitPerIndex: n(3), PodFailurePolicy: onExit("FailIndex", "In")},
 			"FailedIndexes +2[0,2] -2[1,3] active 0"},
-		"too many indexes fail": {sim.FailsOddIndexes, spec{Completions: n(9), CompletionMode: indexed, BackoffLimitPerIndex: n(0), MaxFailedIndexes: n(1)},
+		"too many indexes fail": {plantest.FailsOddIndexes, spec{Completions: n(9), CompletionMode: indexed, BackoffLimitPerIndex: n(0), MaxFailedIndexes: n(1)},
 			"MaxFailedIndexesExceeded +2[0,2] -2[1,3] active 0"},
-		"success policy": {sim.Succeeds, spec{Completions: n(9), CompletionMode: indexed, SuccessPolicy: &batchv1.SuccessPolicy{
+		"success policy": {plantest.Succeeds, spec{Completions: n(9), CompletionMode: indexed, SuccessPolicy: &batchv1.SuccessPolicy{
 			Rules: []batchv1.SuccessPolicyRule{{SucceededIndexes: new("1,3-5"), SucceededCount: n(2)}},
 		}}, "SuccessPolicy +4[0-3] -0[] active 0"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			c := start(t, 1, test.image, test.spec)
-			c.Settle()
-			sim.Expect(t, "outcome", outcome(c), test.want)
-			sim.Expect(t, "pods with the finalizer", len(c.Pods(func(pod *corev1.Pod) bool { return tracked(pod) })), 0)
+			c.Finish()
+			plantest.Expect(t, "outcome", outcome(c), test.want)
+			plantest.Expect(t, "pods with the finalizer", len(c.Pods(func(pod *corev1.Pod) bool { return tracked(pod) })), 0)
 		})
 	}
 }
 
 func TestRetriesBackOff(t *testing.T) {
-	c := start(t, 1, sim.Fails, batchv1.JobSpec{})
+	c := start(t, 1, plantest.Fails, batchv1.JobSpec{})
 	for _, step := range []struct {
 		wait time.Duration
 		pods int
 	}{{9, 1}, {3, 2}, {17, 2}, {4, 3}} {
-		c.Run(step.wait * time.Second)
-		sim.Expect(t, "pods", len(c.Pods()), step.pods)
+		c.Advance(step.wait * time.Second)
+		plantest.Expect(t, "pods", len(c.Pods()), step.pods)
 	}
 }
 
 func TestSuspensionCostsNoFailureAndRestartsTheDeadline(t *testing.T) {
 	c := start(t, 1, "v1", batchv1.JobSpec{Parallelism: n(2), BackoffLimit: n(0), ActiveDeadlineSeconds: new(int64(60))})
-	c.Run(50 * time.Second)
-	sim.Edit(c, "work", func(job *batchv1.Job) { job.Spec.Suspend = new(true) })
-	c.Settle()
-	sim.Expect(t, "pods", len(c.Pods()), 0)
-	sim.Edit(c, "work", func(job *batchv1.Job) { job.Spec.Suspend = new(false) })
-	c.Run(50 * time.Second)
-	sim.Expect(t, "outcome", outcome(c), "Running +0[] -0[] active 2")
+	c.Advance(50 * time.Second)
+	plantest.Edit(c, "work", func(job *batchv1.Job) { job.Spec.Suspend = new(true) })
+	c.Finish()
+	plantest.Expect(t, "pods", len(c.Pods()), 0)
+	plantest.Edit(c, "work", func(job *batchv1.Job) { job.Spec.Suspend = new(false) })
+	c.Advance(50 * time.Second)
+	plantest.Expect(t, "outcome", outcome(c), "Running +0[] -0[] active 2")
 }
 
 func TestReplacementPolicy(t *testing.T) {
 	for policy, atOnce := range map[batchv1.PodReplacementPolicy]int{batchv1.TerminatingOrFailed: 1, batchv1.Failed: 0} {
 		c := start(t, 1, "v1", batchv1.JobSpec{PodReplacementPolicy: &policy})
-		c.Settle()
-		c.Delete(c.Pods()[0])
-		c.Run(0)
-		sim.Expect(t, "replacements at once", len(c.Pods(podstate.Active)), atOnce)
-		c.Settle()
-		sim.Expect(t, "outcome", outcome(c), "Running +0[] -1[] active 1")
+		c.Finish()
+		c.Remove(c.Pods()[0])
+		c.Advance(0)
+		plantest.Expect(t, "replacements at once", len(c.Pods(podstate.Active)), atOnce)
+		c.Finish()
+		plantest.Expect(t, "outcome", outcome(c), "Running +0[] -1[] active 1")
 	}
 }
 
 func TestTimeToLive(t *testing.T) {
-	c := start(t, 1, sim.Succeeds, batchv1.JobSpec{TTLSecondsAfterFinished: n(20)})
-	c.Run(19 * time.Second)
-	sim.Expect(t, "outcome", outcome(c), "CompletionsReached +1[] -0[] active 0")
-	c.Run(3 * time.Second)
-	sim.Expect(t, "Jobs and pods", len(sim.List[*batchv1.Job](c))+len(c.Pods()), 0)
+	c := start(t, 1, plantest.Succeeds, batchv1.JobSpec{TTLSecondsAfterFinished: n(20)})
+	c.Advance(19 * time.Second)
+	plantest.Expect(t, "outcome", outcome(c), "CompletionsReached +1[] -0[] active 0")
+	c.Advance(3 * time.Second)
+	plantest.Expect(t, "Jobs and pods", len(plantest.All[*batchv1.Job](c))+len(c.Pods()), 0)
 }
 
 func TestDeletedJobHoldsNoPod(t *testing.T) {
 	c := start(t, 1, "v1", batchv1.JobSpec{Parallelism: n(2)})
-	c.Settle()
-	c.Delete(work(c))
-	c.Settle()
-	sim.Expect(t, "pods", len(c.Pods()), 0)
+	c.Finish()
+	c.Remove(work(c))
+	c.Finish()
+	plantest.Expect(t, "pods", len(c.Pods()), 0)
 }
 
 func TestEachPodCountsOnce(t *testing.T) {
-	sim.Seeds(t, 60, func(t *testing.T, seed uint64) {
+	plantest.Seeds(t, 60, func(t *testing.T, seed uint64) {
 		spec := batchv1.JobSpec{Completions: n(12), Parallelism: n(3), BackoffLimit: n(100)}
 		if seed%3 > 0 {
 			spec.CompletionMode = indexed
@@ -151,11 +151,11 @@ func TestEachPodCountsOnce(t *testing.T) {
 		if seed%2 > 0 {
 			spec.PodReplacementPolicy = new(batchv1.Failed)
 		}
-		c := start(t, seed, sim.Succeeds, spec)
+		c := start(t, seed, plantest.Succeeds, spec)
 		c.CrashRate = 0.2
 		made := 0
 		c.Observe = func(before, after view.Object) {
-			if sim.Born(before, after) != nil {
+			if plantest.Born(before, after) != nil {
 				made++
 			}
 			if active := len(c.Pods(podstate.Active)); active > 3 {
@@ -164,19 +164,19 @@ func TestEachPodCountsOnce(t *testing.T) {
 		}
 		for range 20 {
 			c.Now = c.Now.Add(150 * time.Millisecond)
-			c.Step(c.Rand.IntN(60))
+			c.Steps(c.Random.IntN(60))
 			if pods := c.Pods(); len(pods) > 0 {
-				c.Delete(sim.Pick(c, pods...))
+				c.Remove(plantest.Pick(c, pods...))
 			}
 		}
-		c.Settle()
+		c.Finish()
 		status := work(c).Status
-		sim.Expect(t, "succeeded, failed, complete", []any{status.Succeeded, status.Failed, status.CompletionTime != nil}, []any{12, made - 12, true})
+		plantest.Expect(t, "succeeded, failed, complete", []any{status.Succeeded, status.Failed, status.CompletionTime != nil}, []any{int32(12), int32(made - 12), true})
 	})
 }
 
 func TestIndexesAgreeWithAPlainSet(t *testing.T) {
-	sim.Seeds(t, 20, func(t *testing.T, seed uint64) {
+	plantest.Seeds(t, 20, func(t *testing.T, seed uint64) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		var set indexes
 		var plain []int
@@ -189,9 +189,9 @@ func TestIndexesAgreeWithAPlainSet(t *testing.T) {
 		plain = slices.Compact(plain)
 		set = parseIndexes(set.String(), 40)
 		for index := range 40 {
-			sim.Expect(t, "has", set.has(index), slices.Contains(plain, index))
+			plantest.Expect(t, "has", set.has(index), slices.Contains(plain, index))
 		}
 		below, _ := slices.BinarySearch(plain, 20)
-		sim.Expect(t, "count and overlap", []int{set.count(), set.overlap(parseIndexes("0-99", 20))}, []int{len(plain), below})
+		plantest.Expect(t, "count and overlap", []int{set.count(), set.overlap(parseIndexes("0-99", 20))}, []int{len(plain), below})
 	})
 }

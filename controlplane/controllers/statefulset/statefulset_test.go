@@ -12,8 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"coracle/controlplane/controllers/garbage"
-	sim "coracle/controlplane/controllers/simulation"
 	"coracle/controlplane/kinds"
+	"coracle/controlplane/plan/plantest"
 	"coracle/controlplane/view"
 )
 
@@ -42,31 +42,31 @@ func retention(whenDeleted, whenScaled appsv1.PersistentVolumeClaimRetentionPoli
 	}
 }
 
-func start(t *testing.T, seed uint64, changes ...change) *sim.Cluster {
-	c := sim.New(t, seed, Controller(), garbage.Controller(kinds.All()))
+func start(t *testing.T, seed uint64, changes ...change) *plantest.Cluster {
+	c := plantest.WithAgents(t, seed, Controller(), garbage.Controller(kinds.All()))
 	set := &appsv1.StatefulSet{ObjectMeta: metav1.ObjectMeta{Name: "web"}, Spec: appsv1.StatefulSetSpec{
-		Replicas: new(int32(3)), ServiceName: "peers", Selector: sim.Selector(), Template: sim.Template("v1"),
-		VolumeClaimTemplates: []corev1.PersistentVolumeClaim{sim.Claim("data")},
+		Replicas: new(int32(3)), ServiceName: "peers", Selector: plantest.Selector(), Template: plantest.Template("v1"),
+		VolumeClaimTemplates: []corev1.PersistentVolumeClaim{plantest.Claim("data")},
 	}}
 	for _, change := range changes {
 		change(set)
 	}
 	c.Create(set)
-	c.Settle()
+	c.Finish()
 	return c
 }
 
-func apply(c *sim.Cluster, changes ...change) {
+func apply(c *plantest.Cluster, changes ...change) {
 	for _, change := range changes {
-		sim.Edit(c, "web", change)
-		c.Settle()
+		plantest.Edit(c, "web", change)
+		c.Finish()
 	}
 }
 
-func web(c *sim.Cluster) *appsv1.StatefulSet { return sim.Get[*appsv1.StatefulSet](c, "web") }
+func web(c *plantest.Cluster) *appsv1.StatefulSet { return plantest.Get[*appsv1.StatefulSet](c, "web") }
 
 // images describes each pod as ordinal:image.
-func images(c *sim.Cluster) string {
+func images(c *plantest.Cluster) string {
 	var pods []string
 	for _, pod := range c.Pods() {
 		pods = append(pods, fmt.Sprintf("%d:%s", ordinalOf("web", pod.Name), pod.Spec.Containers[0].Image))
@@ -75,7 +75,7 @@ func images(c *sim.Cluster) string {
 }
 
 func TestEditsEndIn(t *testing.T) {
-	bad := image(sim.NeverReady)
+	bad := image(plantest.NeverReady)
 	for name, test := range map[string]struct {
 		first, then []change
 		want        string
@@ -85,7 +85,7 @@ func TestEditsEndIn(t *testing.T) {
 		"bad from the start":    {[]change{bad}, []change{image("v2")}, "0:v2 1:v2 2:v2"},
 		"all bad in parallel":   {[]change{bad, parallel}, []change{image("v2")}, "0:v2 1:v2 2:v2"},
 		"a bad update stops":    {nil, []change{bad}, "0:v1 1:v1 2:never-ready"},
-		"and so does a crash":   {nil, []change{image(sim.Crashes)}, "0:v1 1:v1 2:crashes"},
+		"and so does a crash":   {nil, []change{image(plantest.Crashes)}, "0:v1 1:v1 2:crashes"},
 		"undo frees it":         {nil, []change{bad, image("v1")}, "0:v1 1:v1 2:v1"},
 		"partition":             {nil, []change{partition(2), image("v2")}, "0:v1 1:v1 2:v2"},
 		"regrown below it":      {nil, []change{partition(2), image("v2"), replicas(1), replicas(3)}, "0:v1 1:v1 2:v2"},
@@ -97,38 +97,38 @@ func TestEditsEndIn(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			c := start(t, 1, test.first...)
 			apply(c, test.then...)
-			sim.Expect(t, "pods", images(c), test.want)
+			plantest.Expect(t, "pods", images(c), test.want)
 		})
 	}
 }
 
 func TestIdentity(t *testing.T) {
 	c := start(t, 1)
-	c.Delete(sim.Get[*corev1.Pod](c, "web-1"))
-	c.Settle()
-	pod := sim.Get[*corev1.Pod](c, "web-1")
-	sim.Expect(t, "identity", []string{pod.Spec.Hostname, pod.Spec.Subdomain, pod.Labels[appsv1.PodIndexLabel], pod.Spec.Volumes[0].PersistentVolumeClaim.ClaimName},
+	c.Remove(plantest.Get[*corev1.Pod](c, "web-1"))
+	c.Finish()
+	pod := plantest.Get[*corev1.Pod](c, "web-1")
+	plantest.Expect(t, "identity", []string{pod.Spec.Hostname, pod.Spec.Subdomain, pod.Labels[appsv1.PodIndexLabel], pod.Spec.Volumes[0].PersistentVolumeClaim.ClaimName},
 		[]string{"web-1", "peers", "1", "data-web-1"})
-	sim.Expect(t, "event", c.Recorded("SuccessfulCreate: create Pod web-1 in StatefulSet web successful"), true)
+	plantest.Expect(t, "event", c.Said("SuccessfulCreate")[3], "create Pod web-1 in StatefulSet web successful")
 }
 
 func TestRevisions(t *testing.T) {
 	c := start(t, 1, func(s *appsv1.StatefulSet) { s.Spec.RevisionHistoryLimit = new(int32(1)) })
 	apply(c, image("v2"), image("v3"), image("v2"))
 	numbers := map[int64]bool{}
-	for _, revision := range sim.List[*appsv1.ControllerRevision](c) {
+	for _, revision := range plantest.All[*appsv1.ControllerRevision](c) {
 		numbers[revision.Revision] = revision.Name == web(c).Status.CurrentRevision
 	}
-	sim.Expect(t, "revisions, and which is current", numbers, map[int64]bool{3: false, 4: true})
+	plantest.Expect(t, "revisions, and which is current", numbers, map[int64]bool{3: false, 4: true})
 }
 
 func TestSilentNodesPodStays(t *testing.T) {
 	c := start(t, 1)
-	pod := sim.Get[*corev1.Pod](c, "web-2")
+	pod := plantest.Get[*corev1.Pod](c, "web-2")
 	c.SetNodeReady(pod.Spec.NodeName, corev1.ConditionUnknown)
 	apply(c, image("v2"))
-	sim.Expect(t, "pod", sim.Get[*corev1.Pod](c, "web-2").UID, pod.UID)
-	sim.Expect(t, "status.replicas", web(c).Status.Replicas, 2)
+	plantest.Expect(t, "pod", plantest.Get[*corev1.Pod](c, "web-2").UID, pod.UID)
+	plantest.Expect(t, "status.replicas", web(c).Status.Replicas, 2)
 }
 
 func TestClaimRetention(t *testing.T) {
@@ -145,48 +145,48 @@ func TestClaimRetention(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			c := start(t, 1, test.first)
 			apply(c, image("v2"), replicas(1), test.later)
-			sim.Expect(t, "claims after scaling", sim.Names(sim.List[*claim](c)), test.scaled)
-			c.Delete(web(c))
-			c.Settle()
-			sim.Expect(t, "claims after deletion", sim.Names(sim.List[*claim](c)), test.deleted)
+			plantest.Expect(t, "claims after scaling", fmt.Sprint(plantest.Names[*claim](c)), test.scaled)
+			c.Remove(web(c))
+			c.Finish()
+			plantest.Expect(t, "claims after deletion", fmt.Sprint(plantest.Names[*claim](c)), test.deleted)
 		})
 	}
 }
 
 func TestNoEditsBreakTheOrder(t *testing.T) {
-	sim.Seeds(t, 60, func(t *testing.T, seed uint64) {
+	plantest.Seeds(t, 60, func(t *testing.T, seed uint64) {
 		c := start(t, seed)
 		c.CrashRate = 0.05
 		c.Observe = func(before, after view.Object) { checkOrder(t, c, before, after) }
 		for range 15 {
-			sim.Edit(c, "web", sim.Pick(c, image(sim.Pick(c, "v1", "v2", "v3", sim.NeverReady)), replicas(c.Rand.Int32N(6)), partition(c.Rand.Int32N(3))))
-			c.Run(time.Duration(c.Rand.IntN(3000)) * time.Millisecond)
-			if pods := c.Pods(); len(pods) > 0 && c.Rand.IntN(4) == 0 {
-				c.Delete(sim.Pick(c, pods...))
+			plantest.Edit(c, "web", plantest.Pick(c, image(plantest.Pick(c, "v1", "v2", "v3", plantest.NeverReady)), replicas(c.Random.Int32N(6)), partition(c.Random.Int32N(3))))
+			c.Advance(time.Duration(c.Random.IntN(3000)) * time.Millisecond)
+			if pods := c.Pods(); len(pods) > 0 && c.Random.IntN(4) == 0 {
+				c.Remove(plantest.Pick(c, pods...))
 			}
 		}
 		apply(c, partition(0), replicas(4), image("last"))
-		sim.Expect(t, "pods", images(c), "0:last 1:last 2:last 3:last")
-		sim.Expect(t, "current revision", web(c).Status.CurrentRevision, web(c).Status.UpdateRevision)
+		plantest.Expect(t, "pods", images(c), "0:last 1:last 2:last 3:last")
+		plantest.Expect(t, "current revision", web(c).Status.CurrentRevision, web(c).Status.UpdateRevision)
 	})
 }
 
 // checkOrder holds a change to OrderedReady's promises.
-func checkOrder(t *testing.T, c *sim.Cluster, before, after view.Object) {
+func checkOrder(t *testing.T, c *plantest.Cluster, before, after view.Object) {
 	serves := func(ordinal int) bool {
-		pod := sim.Get[*corev1.Pod](c, fmt.Sprint("web-", ordinal))
-		return pod != nil && sim.Serving(pod)
+		pod := plantest.Get[*corev1.Pod](c, fmt.Sprint("web-", ordinal))
+		return pod != nil && plantest.Serving(pod)
 	}
 	want := int(*web(c).Spec.Replicas)
-	if pod := sim.Born(before, after); pod != nil {
+	if pod := plantest.Born(before, after); pod != nil {
 		for below := range ordinalOf("web", pod.Name) {
 			if !serves(below) {
 				t.Fatalf("%s was made before web-%d served", pod.Name, below)
 			}
 		}
 	}
-	gone := sim.Condemned(before, after)
-	if gone == nil || !sim.Serving(gone) {
+	gone := plantest.Condemned(before, after)
+	if gone == nil || !plantest.Serving(gone) {
 		return
 	}
 	ordinal := ordinalOf("web", gone.Name)
@@ -196,7 +196,7 @@ func checkOrder(t *testing.T, c *sim.Cluster, before, after view.Object) {
 		}
 	}
 	for _, pod := range c.Pods() {
-		if other := ordinalOf("web", pod.Name); other > ordinal && (other >= want || !sim.Runs(web(c).Spec.Template.Spec.Containers[0].Image)(pod)) {
+		if other := ordinalOf("web", pod.Name); other > ordinal && (other >= want || !plantest.Runs(web(c).Spec.Template.Spec.Containers[0].Image)(pod)) {
 			t.Fatalf("%s was deleted before %s", gone.Name, pod.Name)
 		}
 	}

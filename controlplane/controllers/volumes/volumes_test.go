@@ -14,6 +14,7 @@ import (
 	"coracle/controlplane/controllers/binding"
 	"coracle/controlplane/controllers/podstate"
 	"coracle/controlplane/plan/plantest"
+	"coracle/controlplane/view"
 	"coracle/internal/localvolume"
 )
 
@@ -113,7 +114,7 @@ func TestARetainedFolderIsNeverDiscarded(t *testing.T) {
 		c := provisioned(t)
 		c.Random = rand.New(rand.NewPCG(seed, 0))
 		plantest.Put[volumeType](c, "pvc-data", retain)
-		c.Check = func() {
+		c.Observe = func(_, _ view.Object) {
 			if v := plantest.Get[volumeType](c, "pvc-data"); v != nil && v.DeletionTimestamp != nil && slices.Equal(v.Finalizers, []string{localvolume.Finalizer}) {
 				t.Fatalf("seed %d: the node would remove the folder", seed)
 			}

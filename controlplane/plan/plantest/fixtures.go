@@ -2,6 +2,8 @@ package plantest
 
 import (
 	"fmt"
+	"strconv"
+	"testing"
 
 	gocmp "github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
@@ -48,3 +50,13 @@ func Expect[V any](t T, what string, got, want V) {
 		t.Fatalf("%s (-want +got):\n%s", what, difference)
 	}
 }
+
+// Seeds runs a property test once for each of count seeds, which name the subtests.
+func Seeds(t *testing.T, count uint64, test func(t *testing.T, seed uint64)) {
+	for seed := range count {
+		t.Run(strconv.FormatUint(seed, 10), func(t *testing.T) { test(t, seed) })
+	}
+}
+
+// Pick returns one of the choices at random.
+func Pick[V any](c *Cluster, choices ...V) V { return choices[c.Random.IntN(len(choices))] }

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"time"
 
 	"coracle/controlplane/plan"
@@ -15,6 +16,9 @@ import (
 
 // maxPasses is far more than any test needs, unless controllers fight.
 const maxPasses = 50_000
+
+// Refusal is the message for a write that Refuse picks.
+const Refusal = "no room"
 
 // T is what the cluster needs of a test.
 type T interface {
@@ -31,8 +35,12 @@ type Cluster struct {
 	Events []plan.Event
 	// Random picks the order of passes, and lets their plans go stale before they apply.
 	Random *rand.Rand
-	// Check, if set, runs after each write.
-	Check func()
+	// CrashRate is the chance that a plan is cut short before any one of its writes.
+	CrashRate float64
+	// Refuse, if set, picks the writes that the API answers with Refusal.
+	Refuse func(plan.Write) bool
+	// Observe, if set, runs after each write. Before is nil for a creation, and after for a removal.
+	Observe func(before, after view.Object)
 
 	t        T
 	runners  []*runner
@@ -44,6 +52,7 @@ type runner struct {
 	tracker *view.Tracker
 	due     []view.Key
 	timers  map[view.Key]time.Time
+	refused map[view.Key]*plan.Refusal
 	// running holds the plans that are made but not yet wholly applied.
 	running []running
 }
@@ -57,13 +66,17 @@ type running struct {
 func New(t T, controllers ...plan.Controller) *Cluster {
 	c := &Cluster{View: view.New(), Now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC), Random: rand.New(rand.NewPCG(1, 1)), t: t}
 	for _, controller := range controllers {
-		r := &runner{Controller: controller, timers: map[view.Key]time.Time{}}
-		if r.tracker = c.View.Track(controller.Kinds, r.wake); len(controller.Kinds) == 0 {
-			r.wake(view.Key{})
-		}
-		c.runners = append(c.runners, r)
+		c.start(controller)
 	}
 	return c
+}
+
+func (c *Cluster) start(controller plan.Controller) {
+	r := &runner{Controller: controller, timers: map[view.Key]time.Time{}, refused: map[view.Key]*plan.Refusal{}}
+	if r.tracker = c.View.Track(controller.Kinds, r.wake); len(controller.Kinds) == 0 {
+		r.wake(view.Key{})
+	}
+	c.runners = append(c.runners, r)
 }
 
 func (r *runner) wake(subject view.Key) {
@@ -79,6 +92,11 @@ func (c *Cluster) Step() bool {
 	c.t.Helper()
 	var steps []func()
 	for _, r := range c.runners {
+		for subject, at := range r.timers {
+			if !at.After(c.Now) {
+				r.wake(subject)
+			}
+		}
 		for i := range r.running {
 			steps = append(steps, func() { c.proceed(r, i) })
 		}
@@ -98,7 +116,8 @@ func (c *Cluster) begin(r *runner, i int) {
 	subject := r.due[i]
 	r.due = slices.Delete(r.due, i, i+1)
 	r.tracker.Read(subject, func(reader *view.Reader) {
-		next := r.Plan(plan.Pass{View: reader, Subject: subject, Now: c.Now})
+		next := r.Plan(plan.Pass{View: reader, Subject: subject, Now: c.Now, Refused: r.refused[subject]})
+		delete(r.refused, subject)
 		if delete(r.timers, subject); !next.Recheck.IsZero() {
 			r.timers[subject] = next.Recheck
 		}
@@ -113,19 +132,50 @@ func (c *Cluster) proceed(r *runner, i int) {
 	current := &r.running[i]
 	if len(current.rest.Writes) == 0 {
 		c.Events = append(c.Events, current.rest.Events...)
-	} else if write := current.rest.Writes[0]; !c.write(write) {
-		r.wake(current.subject)
-	} else {
-		c.Writes, current.rest.Writes = append(c.Writes, write), current.rest.Writes[1:]
-		if write.Done != nil {
-			c.Events = append(c.Events, *write.Done)
-		}
-		if c.Check != nil {
-			c.Check()
-		}
+	} else if c.attempt(r, current.subject, current.rest.Writes[0]) {
+		current.rest.Writes = current.rest.Writes[1:]
 		return
 	}
 	r.running = slices.Delete(r.running, i, i+1)
+}
+
+// attempt makes a write, or arranges the pass that follows its failure.
+func (c *Cluster) attempt(r *runner, subject view.Key, write plan.Write) bool {
+	c.t.Helper()
+	if c.Refuse != nil && c.Refuse(write) {
+		c.record(write.Failed, "{error}", Refusal)
+		r.refused[subject] = &plan.Refusal{Verb: write.Verb, Kind: view.KeyOf(write.Object).Kind, Message: Refusal}
+		r.timers[subject] = c.Now.Add(time.Second)
+		return false
+	}
+	write.Object = c.named(write.Object)
+	key := view.KeyOf(write.Object)
+	before := c.stored(key)
+	if c.CrashRate > 0 && c.Random.Float64() < c.CrashRate || !c.write(write) {
+		r.wake(subject)
+		return false
+	}
+	c.Writes = append(c.Writes, write)
+	c.record(write.Done, "{name}", key.Name)
+	if c.Observe != nil {
+		c.Observe(before, c.stored(key))
+	}
+	return true
+}
+
+func (c *Cluster) record(event *plan.Event, placeholder, value string) {
+	if event != nil {
+		filled := *event
+		filled.Message = strings.ReplaceAll(event.Message, placeholder, value)
+		c.Events = append(c.Events, filled)
+	}
+}
+
+// Steps makes up to that many plans and writes, leaving the cluster in mid-flight.
+func (c *Cluster) Steps(count int) {
+	c.t.Helper()
+	for ; count > 0 && c.Step(); count-- {
+	}
 }
 
 // Settle runs until nothing is due, and then checks that a pass over every
@@ -145,7 +195,7 @@ func (c *Cluster) Settle() {
 		for _, subject := range subjects.Take() {
 			var next plan.Plan
 			c.View.Read(func(reader *view.Reader) { next = r.Plan(plan.Pass{View: reader, Subject: subject, Now: c.Now}) })
-			if len(next.Writes) > 0 {
+			if len(next.Writes) > 0 && r.refused[subject] == nil {
 				c.t.Fatalf("nothing woke %s for %s, yet it plans to %s %+v", r.Name, subject, next.Writes[0].Verb, next.Writes[0].Object)
 			}
 		}
@@ -162,14 +212,13 @@ func (c *Cluster) Advance(by time.Duration) {
 			times = slices.AppendSeq(times, maps.Values(r.timers))
 		}
 		c.Now = slices.MinFunc(times, time.Time.Compare)
-		for _, r := range c.runners {
-			for subject, at := range r.timers {
-				if !at.After(c.Now) {
-					r.wake(subject)
-				}
-			}
-		}
 	}
+}
+
+// Finish advances the clock by five minutes, which is enough for any rollout or Job that can end.
+func (c *Cluster) Finish() {
+	c.t.Helper()
+	c.Advance(5 * time.Minute)
 }
 
 // Said returns the messages of the events with that reason.

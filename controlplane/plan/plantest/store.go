@@ -58,6 +58,30 @@ func Put[O view.Object](c *Cluster, name string, layers ...string) {
 	c.store(object)
 }
 
+// Create stores a new object as a user would, under its kind's rules.
+func (c *Cluster) Create(object view.Object) {
+	c.t.Helper()
+	if kindNamed(view.KeyOf(object).Kind).Namespaced {
+		object.SetNamespace(Namespace)
+	}
+	if !c.write(plan.Write{Verb: plan.Create, Object: object}) {
+		c.t.Fatalf("%s exists", view.KeyOf(object))
+	}
+}
+
+// Edit changes the named object as a user would, under its kind's rules.
+func Edit[O view.Object](c *Cluster, name string, change func(O)) {
+	c.t.Helper()
+	object := clone(Get[O](c, name))
+	change(object)
+	c.write(plan.Write{Verb: plan.Update, Object: object})
+}
+
+// Remove asks for an object's deletion, with the default options.
+func (c *Cluster) Remove(object view.Object) {
+	c.delete(c.stored(view.KeyOf(object)), metav1.DeleteOptions{})
+}
+
 // Get returns the named object, or nil.
 func Get[O view.Object](c *Cluster, name string) O {
 	object, _ := c.stored(keyFor[O](name)).(O)
@@ -101,8 +125,34 @@ func (c *Cluster) store(object view.Object) {
 	if grace := object.GetDeletionGracePeriodSeconds(); grace != nil && *grace == 0 && !held {
 		c.View.Remove(view.KeyOf(object))
 	} else {
-		c.View.Put(object)
+		c.View.Put(c.encoded(object))
 	}
+}
+
+// encoded returns a copy that has been through the store's encoding, which rounds times to seconds.
+func (c *Cluster) encoded(object view.Object) view.Object {
+	type message interface {
+		Marshal() ([]byte, error)
+		Unmarshal([]byte) error
+	}
+	copied := kindNamed(view.KeyOf(object).Kind).New()
+	data, err := object.(message).Marshal()
+	if err == nil {
+		err = copied.(message).Unmarshal(data)
+	}
+	if err != nil {
+		c.t.Fatalf("%s: %v", view.KeyOf(object), err)
+	}
+	return copied.(view.Object)
+}
+
+// named gives an object the name that the API would generate, if it has none.
+func (c *Cluster) named(object view.Object) view.Object {
+	if object.GetName() == "" {
+		object = clone(object)
+		object.SetName(fmt.Sprintf("%s%05d", object.GetGenerateName(), c.revision))
+	}
+	return object
 }
 
 // write reports false for a lost race, and fails the test for a refusal.
@@ -117,9 +167,6 @@ func (c *Cluster) write(w plan.Write) bool {
 		c.View.Remove(key)
 	case w.Verb == plan.Create && old == nil:
 		object := clone(w.Object)
-		if object.GetName() == "" {
-			object.SetName(fmt.Sprintf("%s%05d", object.GetGenerateName(), c.revision))
-		}
 		object.SetUID(types.UID(fmt.Sprint("uid-", c.revision)))
 		object.SetCreationTimestamp(metav1.NewTime(c.Now))
 		c.storeChecked(object, nil, kindNamed(key.Kind).Rules)
@@ -159,12 +206,13 @@ func (c *Cluster) change(w plan.Write, old view.Object) bool {
 
 func (c *Cluster) storeChecked(object, old view.Object, rules kinds.Rules) {
 	c.t.Helper()
+	kind, next := kindNamed(view.KeyOf(object).Kind), object.(runtime.Object)
 	var previous runtime.Object
 	if old != nil {
 		previous = clone(old).(runtime.Object)
+		kind.Default(previous) // as the API does on decoding
 	}
-	next := object.(runtime.Object)
-	kindNamed(view.KeyOf(object).Kind).Default(next)
+	kind.Default(next)
 	rules.Prepare(next, previous)
 	if faults := rules.Validate(next, previous); len(faults) > 0 {
 		c.t.Fatalf("the API would refuse %s: %v", view.KeyOf(object), faults)

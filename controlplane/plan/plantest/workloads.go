@@ -1,4 +1,4 @@
-package simulation
+package plantest
 
 import (
 	"slices"
@@ -34,7 +34,7 @@ func Selector() *metav1.LabelSelector {
 
 // Pods returns the pods that pass every test.
 func (c *Cluster) Pods(tests ...func(*corev1.Pod) bool) []*corev1.Pod {
-	return slices.DeleteFunc(List[*corev1.Pod](c), func(pod *corev1.Pod) bool {
+	return slices.DeleteFunc(All[*corev1.Pod](c), func(pod *corev1.Pod) bool {
 		return slices.ContainsFunc(tests, func(test func(*corev1.Pod) bool) bool { return !test(pod) })
 	})
 }

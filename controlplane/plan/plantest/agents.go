@@ -1,6 +1,7 @@
-package simulation
+package plantest
 
 import (
+	"math/rand/v2"
 	"slices"
 	"strconv"
 	"time"
@@ -34,26 +35,32 @@ const (
 // beat is how long a pod takes over each change of state.
 const beat = 300 * time.Millisecond
 
-// AddNode adds a Ready node.
-func (c *Cluster) AddNode(name string) {
-	c.Create(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name}})
-	c.SetNodeReady(name, corev1.ConditionTrue)
+// WithAgents returns a seeded cluster in which pods are placed on node1, node2
+// and node3, and there do what their images say.
+func WithAgents(t T, seed uint64, controllers ...plan.Controller) *Cluster {
+	c := New(t, controllers...)
+	c.Random = rand.New(rand.NewPCG(seed, 0))
+	c.start(c.agents())
+	for _, name := range []string{"node1", "node2", "node3"} {
+		c.Node(name)
+	}
+	return c
 }
 
 // SetNodeReady makes a node silent with Unknown, and brings it back with True.
 func (c *Cluster) SetNodeReady(name string, status corev1.ConditionStatus) {
 	node := Get[*corev1.Node](c, name).DeepCopy()
 	node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: status, LastTransitionTime: metav1.NewTime(c.Now)}}
-	c.mustStore(plan.Write{Verb: plan.UpdateStatus, Object: node})
+	c.write(plan.Write{Verb: plan.UpdateStatus, Object: node})
 }
 
-// nodes plays the scheduler and the agents.
-func (c *Cluster) nodes() plan.Controller {
+// agents plays the scheduler and the agents.
+func (c *Cluster) agents() plan.Controller {
 	started, stopping := map[types.UID]time.Time{}, map[types.UID]time.Time{}
 	// beats counts those that have passed since a pod was first asked about, plus a little at random.
 	beats := func(p *plan.Plan, since map[types.UID]time.Time, pod *corev1.Pod) int {
 		if since[pod.UID].IsZero() {
-			since[pod.UID] = c.Now.Add(time.Duration(c.Rand.IntN(4)) * beat / 6)
+			since[pod.UID] = c.Now.Add(time.Duration(c.Random.IntN(4)) * beat / 6)
 		}
 		n := max(0, c.Now.Sub(since[pod.UID])/beat)
 		if n < 4 {
@@ -61,7 +68,7 @@ func (c *Cluster) nodes() plan.Controller {
 		}
 		return int(n)
 	}
-	return plan.For("nodes", func(pass plan.Pass, pod *corev1.Pod) (p plan.Plan) {
+	return plan.For("agents", func(pass plan.Pass, pod *corev1.Pod) (p plan.Plan) {
 		next, node := pod.DeepCopy(), view.Get[*corev1.Node](pass.View, "", pod.Spec.NodeName)
 		switch grace := pod.DeletionGracePeriodSeconds; {
 		case grace != nil && *grace == 0:
