@@ -26,6 +26,7 @@ import (
 	"coracle/agent/runtime"
 	"coracle/agent/volumes"
 	"coracle/internal/keptfile"
+	"coracle/internal/wakeup"
 )
 
 // Config describes the node.
@@ -57,7 +58,7 @@ func (n *node) podsDir() string { return filepath.Join(n.DataDir, "pods") }
 // Manager keeps the node's pods as they are assigned.
 type Manager struct {
 	node
-	changed signal
+	changed wakeup.Signal
 	// found holds the pods of which something was on the node at the start, with their addresses.
 	found map[types.UID]netip.Addr
 
@@ -70,7 +71,7 @@ type Manager struct {
 func New(config Config, rt *runtime.Runtime, net *network.Network, cluster assignment.Cluster, log *slog.Logger) (*Manager, error) {
 	m := &Manager{
 		node:    node{Config: config, runtime: rt, network: net, cluster: cluster, log: log},
-		changed: newSignal(),
+		changed: wakeup.New(),
 		found:   map[types.UID]netip.Addr{},
 		workers: map[types.UID]*worker{},
 	}
@@ -81,7 +82,7 @@ func New(config Config, rt *runtime.Runtime, net *network.Network, cluster assig
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		if w := m.workers[run.PodUID]; w != nil {
-			w.wake.raise()
+			w.wake.Raise()
 		}
 	})
 	return m, nil
@@ -123,7 +124,7 @@ func (m *Manager) Assign(all map[types.UID]assignment.Assignment) {
 	m.mu.Lock()
 	m.assigned = all
 	m.mu.Unlock()
-	m.changed.raise()
+	m.changed.Raise()
 }
 
 // ImagesChanged has the pods that lack an image look again. It does not block.
@@ -131,7 +132,7 @@ func (m *Manager) ImagesChanged() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for _, w := range m.workers {
-		w.imported.raise()
+		w.imported.Raise()
 	}
 }
 
@@ -151,7 +152,7 @@ func (m *Manager) Run(ctx context.Context) error {
 				m.mu.Lock()
 				delete(m.workers, w.uid)
 				m.mu.Unlock()
-				m.changed.raise() // the pod may have been assigned again meanwhile
+				m.changed.Raise() // the pod may have been assigned again meanwhile
 			})
 		}
 	}
@@ -185,16 +186,4 @@ func (m *Manager) hire(given assignment.Assignment) *worker {
 	m.workers[uid] = w
 	delete(m.found, uid)
 	return w
-}
-
-// signal wakes a goroutine. Raisings that it has not yet seen merge.
-type signal chan struct{}
-
-func newSignal() signal { return make(signal, 1) }
-
-func (s signal) raise() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
 }

@@ -90,6 +90,10 @@ func (w *worker) syncVolumes() job {
 		record(func() {
 			progress := &w.state.Volumes
 			progress.Synced, progress.Ready, progress.Refresh = wanted, outcome.Ready, outcome.Refresh
+			// A first failure is often only an object that is a moment behind its pod.
+			if w.state.Troubles[lifecycle.Task{Action: lifecycle.SyncVolumes}].Count == 0 {
+				return
+			}
 			for _, failure := range outcome.Failures {
 				w.event(nil, corev1.EventTypeWarning, "FailedMount", failure.Error())
 			}

@@ -17,6 +17,7 @@ import (
 	"coracle/agent/assignment"
 	"coracle/agent/pods/lifecycle"
 	"coracle/agent/volumes"
+	"coracle/internal/wakeup"
 )
 
 // worker looks after one pod. Only its own goroutine touches the state: steps
@@ -29,7 +30,7 @@ type worker struct {
 	demand  demand
 
 	// Shared with the manager.
-	wake, imported signal
+	wake, imported wakeup.Signal
 	latest         atomic.Pointer[assignment.Assignment]
 	absent         atomic.Bool
 	finished       atomic.Bool
@@ -56,7 +57,7 @@ func newWorker(n *node, given assignment.Assignment, foundIP netip.Addr) *worker
 	dir := filepath.Join(n.podsDir(), string(uid))
 	w := &worker{
 		node: n, uid: uid, dir: dir, volumes: n.volumes.Pod(uid, dir), demand: demandOf(given.Pod),
-		wake: newSignal(), imported: newSignal(), foundIP: foundIP,
+		wake: wakeup.New(), imported: wakeup.New(), foundIP: foundIP,
 		given: given, flights: map[lifecycle.Step]*flight{}, results: make(chan func()),
 	}
 	w.latest.Store(&given)
@@ -75,7 +76,7 @@ func (w *worker) assign(given assignment.Assignment) {
 	default:
 		return
 	}
-	w.wake.raise()
+	w.wake.Raise()
 }
 
 func sameSources(a, b assignment.Assignment) bool {
