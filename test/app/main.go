@@ -13,6 +13,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/miekg/dns"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/health"
 	"google.golang.org/grpc/health/grpc_health_v1"
@@ -21,6 +22,7 @@ import (
 var (
 	port       = flag.Int("port", 8080, "the port for HTTP, and for UDP echo")
 	grpcPort   = flag.Int("grpc-port", 0, "the port for the gRPC health service")
+	dnsAnswer  = flag.String("dns", "", "serve DNS on port 53, giving this address for every name")
 	startDelay = flag.Duration("start-delay", 0, "wait this long before listening")
 	readyAfter = flag.Duration("ready-after", 0, "fail /readyz for this long")
 	unready    = flag.Bool("unready", false, "fail /readyz until told otherwise")
@@ -71,6 +73,9 @@ func exit(code int) {
 func (a *app) serve() {
 	address := fmt.Sprint(":", *port)
 	go a.echo(must(net.ListenPacket("udp", address)))
+	if *dnsAnswer != "" {
+		go func() { log.Fatal(dns.ListenAndServe(":53", "udp", dns.HandlerFunc(answerEveryName))) }()
+	}
 	if *grpcPort != 0 {
 		server := grpc.NewServer()
 		grpc_health_v1.RegisterHealthServer(server, a.health)
@@ -80,6 +85,16 @@ func (a *app) serve() {
 	listener := must(net.Listen("tcp", address))
 	log.Printf("listening on %d", *port)
 	log.Fatal(http.Serve(listener, a.routes()))
+}
+
+func answerEveryName(w dns.ResponseWriter, query *dns.Msg) {
+	reply := new(dns.Msg).SetReply(query)
+	reply.RecursionAvailable = true
+	if question := query.Question[0]; question.Qtype == dns.TypeA {
+		header := dns.RR_Header{Name: question.Name, Rrtype: dns.TypeA, Class: dns.ClassINET}
+		reply.Answer = []dns.RR{&dns.A{Hdr: header, A: net.ParseIP(*dnsAnswer)}}
+	}
+	_ = w.WriteMsg(reply)
 }
 
 func must[T any](value T, err error) T {

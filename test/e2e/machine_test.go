@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"strings"
 
@@ -71,7 +72,10 @@ func (m *machine) labUp(flags ...string) error {
 	return err
 }
 
-// close removes the labs of the machine's own namespace. TestMain finds any others.
+var goCrash = regexp.MustCompile(`(?m)^(panic|fatal error): (.*\n){1,30}`)
+
+// close removes the labs of the machine's own namespace; TestMain finds any
+// others. It reports a crash, which a script may not notice: hosts restart their programs.
 func (m *machine) close() error {
 	var errs []error
 	for _, registry := range m.registries {
@@ -80,6 +84,10 @@ func (m *machine) close() error {
 	labs, _ := os.ReadDir(filepath.Join(m.dir, "labs"))
 	for _, lab := range labs {
 		name, _, _ := strings.Cut(lab.Name(), ".")
+		logs, _ := m.run("coracle", "lab", "logs", "--name", name)
+		if crash := goCrash.FindString(logs); crash != "" {
+			errs = append(errs, fmt.Errorf("a program of lab %q crashed:\n%s", name, crash))
+		}
 		_, err := m.run("coracle", "lab", "down", "--name", name)
 		errs = append(errs, err)
 	}
