@@ -16,7 +16,7 @@ import (
 
 // Use is a pod's use of a claim.
 type Use struct {
-	Claim string
+	Volume, Claim string
 	// Template is set for a generic ephemeral volume, whose claim is made for the pod.
 	Template *corev1.PersistentVolumeClaimTemplate
 }
@@ -26,9 +26,9 @@ func Uses(pod *corev1.Pod) (uses []Use) {
 	for i := range pod.Spec.Volumes {
 		switch volume := &pod.Spec.Volumes[i]; {
 		case volume.PersistentVolumeClaim != nil:
-			uses = append(uses, Use{Claim: volume.PersistentVolumeClaim.ClaimName})
+			uses = append(uses, Use{Volume: volume.Name, Claim: volume.PersistentVolumeClaim.ClaimName})
 		case volume.Ephemeral != nil:
-			uses = append(uses, Use{ephemeral.VolumeClaimName(pod, volume), volume.Ephemeral.VolumeClaimTemplate})
+			uses = append(uses, Use{volume.Name, ephemeral.VolumeClaimName(pod, volume), volume.Ephemeral.VolumeClaimTemplate})
 		}
 	}
 	return uses

@@ -13,6 +13,9 @@ const (
 	RootAnnotation = "coracle/volume-root"
 	// NodeAnnotation holds, on a volume, the name of the node that has its folder.
 	NodeAnnotation = "coracle/node"
+	// UsedAnnotation is on a volume that a pod has run with. If its folder is
+	// missing then, data was lost, and no empty folder may hide that.
+	UsedAnnotation = "coracle/used"
 	// Finalizer holds a deleted volume until its node has removed the folder.
 	Finalizer = "coracle/local-volume"
 )

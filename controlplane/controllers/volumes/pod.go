@@ -1,6 +1,8 @@
 package volumes
 
 import (
+	"slices"
+
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	volumehelpers "k8s.io/component-helpers/storage/volume"
@@ -9,12 +11,16 @@ import (
 	"coracle/controlplane/plan"
 	"coracle/controlplane/view"
 	"coracle/internal/claimrules"
+	"coracle/internal/localvolume"
 )
 
-// planPod makes the claims of a pod's ephemeral volumes, and selects the node for
-// the claims of a pod that did not go through the scheduler.
+// planPod makes the claims of a pod's ephemeral volumes, selects the node for the
+// claims of a pod that did not go through the scheduler, and notes which volumes it has run with.
 func planPod(pass plan.Pass, pod *corev1.Pod) (p plan.Plan) {
-	if !podstate.Active(pod) || pod.Status.Phase == corev1.PodRunning {
+	if pod.Status.Phase == corev1.PodRunning || ranContainers(pod) {
+		return markUsed(pass.View, pod)
+	}
+	if !podstate.Active(pod) {
 		return p
 	}
 	for _, use := range claimrules.Uses(pod) {
@@ -28,6 +34,36 @@ func planPod(pass plan.Pass, pod *corev1.Pod) (p plan.Plan) {
 		}
 	}
 	return p
+}
+
+// ranContainers reports whether the pod is over, and did get as far as its mounts.
+func ranContainers(pod *corev1.Pod) bool {
+	return podstate.Finished(pod) && slices.ContainsFunc(pod.Status.ContainerStatuses, func(status corev1.ContainerStatus) bool {
+		return status.ContainerID != ""
+	})
+}
+
+func markUsed(r *view.Reader, pod *corev1.Pod) (p plan.Plan) {
+	for _, use := range claimrules.Uses(pod) {
+		claim := view.Get[*corev1.PersistentVolumeClaim](r, pod.Namespace, use.Claim)
+		if claim == nil || !mounted(pod, use.Volume) {
+			continue
+		}
+		volume := view.Get[*corev1.PersistentVolume](r, "", claim.Spec.VolumeName)
+		if volume != nil && isLocal(volume) && !metav1.HasAnnotation(volume.ObjectMeta, localvolume.UsedAnnotation) {
+			used := volume.DeepCopy()
+			used.Annotations[localvolume.UsedAnnotation] = "true"
+			p.Do(plan.Update, used)
+		}
+	}
+	return p
+}
+
+// mounted is false for a volume that no container mounts, whose folder may never have been made.
+func mounted(pod *corev1.Pod, volume string) bool {
+	return slices.ContainsFunc(slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers), func(container corev1.Container) bool {
+		return slices.ContainsFunc(container.VolumeMounts, func(mount corev1.VolumeMount) bool { return mount.Name == volume })
+	})
 }
 
 func ephemeralClaim(pod *corev1.Pod, use claimrules.Use) *corev1.PersistentVolumeClaim {

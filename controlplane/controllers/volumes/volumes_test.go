@@ -150,6 +150,20 @@ func TestALostVolumeIsNotReplaced(t *testing.T) {
 	plantest.Expect(t, "volumes", len(plantest.All[volumeType](c)), 0)
 }
 
+func TestAVolumeIsUsedOnceAPodHasRunWithIt(t *testing.T) {
+	c := provisioned(t)
+	used := func() string {
+		c.Settle()
+		return plantest.Get[volumeType](c, "pvc-data").Annotations[localvolume.UsedAnnotation]
+	}
+	const mount = `spec: {containers: [{name: main, image: app, volumeMounts: [{name: data, mountPath: /data}]}]}`
+	c.Pod("unmounted", "n2", mounts("data"), plantest.Running)
+	c.Pod("rejected", "n2", mounts("data"), mount, `status: {phase: Failed}`)
+	plantest.Expect(t, "before", used(), "")
+	c.Pod("writer", "n2", mounts("data"), mount, plantest.Running)
+	plantest.Expect(t, "after", used(), "true")
+}
+
 func TestAClaimGrows(t *testing.T) {
 	c := provisioned(t)
 	plantest.Put[claimType](c, "data", `spec: {resources: {requests: {storage: 5Gi}}}`)
