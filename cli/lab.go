@@ -22,7 +22,7 @@ func labCommand() *cobra.Command {
 	cmd := group("lab", "Run a cluster on this machine, and break it",
 		labUpCommand(name), labDownCommand(name), labStatusCommand(name),
 		labKillCommand(name), labStartCommand(name), labShellCommand(name), labLogsCommand(name), labKubeconfigCommand(name))
-	cmd.PersistentFlags().StringVar(name, "name", "lab", "the lab's name")
+	cmd.PersistentFlags().StringVar(name, "name", lab.DefaultName, "the lab's name")
 	cmd.PersistentPreRunE = func(*cobra.Command, []string) error {
 		// After a plain `su`, or under cron, PATH lacks the system's programs.
 		return os.Setenv("PATH", cmp.Or(os.Getenv("PATH"), "/bin")+":/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin")
@@ -152,7 +152,7 @@ func labShellCommand(name *string) *cobra.Command {
 			return err
 		}
 		if !h.Process.Running() {
-			return fmt.Errorf("host %s is off; `coracle lab start %[1]s` powers it on", h.Name)
+			return fmt.Errorf("host %s is off; %s powers it on", h.Name, l.Hint("start", h.Name))
 		}
 		command := args[1:]
 		if len(command) == 0 {

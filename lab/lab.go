@@ -59,6 +59,17 @@ type Host struct {
 	Cgroups  []cgroups.Group `json:"cgroups,omitempty"`
 }
 
+// DefaultName is that of the lab that commands mean unless told another.
+const DefaultName = "lab"
+
+// Hint quotes the command that does something to this lab, and to no other.
+func (l *Lab) Hint(words ...string) string {
+	if l.Name != DefaultName {
+		words = append(words, "--name", l.Name)
+	}
+	return "`coracle lab " + strings.Join(words, " ") + "`"
+}
+
 // Host finds a host by name.
 func (l *Lab) Host(name string) (*Host, error) {
 	var names []string

@@ -58,7 +58,7 @@ func Open(name string) (*Lab, error) {
 	if len(l.namesakes()) > 0 {
 		return nil, fmt.Errorf("%w %q in this network namespace; run the command in the one where the lab was made", ErrNoLab, name)
 	}
-	return nil, fmt.Errorf("%w %q; `coracle lab up` makes one", ErrNoLab, name)
+	return nil, fmt.Errorf("%w %q; %s makes one", ErrNoLab, name, l.Hint("up"))
 }
 
 // namesakes are the labs with l's name in other network namespaces.

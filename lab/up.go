@@ -29,7 +29,7 @@ func Up(ctx context.Context, options Options) (*Lab, error) {
 		return nil, err
 	}
 	if err := os.Mkdir(l.dir, 0o700); errors.Is(err, fs.ErrExist) {
-		return nil, fmt.Errorf("lab %q exists already; `coracle lab start` powers it on, and `coracle lab down` removes it", l.Name)
+		return nil, fmt.Errorf("lab %q exists already; %s powers it on, and %s removes it", l.Name, l.Hint("start"), l.Hint("down"))
 	} else if err != nil {
 		return nil, err
 	}

@@ -31,7 +31,7 @@ debian() {
 conda() {
   have micromamba || return
   echo "Installing $2"
-  micromamba create -y -q -p "$tools/conda/$1" -c conda-forge --override-channels "$2" >/dev/null || return
+  micromamba create -y -q --always-copy -p "$tools/conda/$1" -c conda-forge --override-channels "$2" >/dev/null || return
   ln -sf "../conda/$1/bin/$1" "$tools/bin/$1"
 }
 
@@ -95,7 +95,7 @@ for_peer() {
     echo "Kubernetes' programs come from conda-forge; install micromamba first" >&2
     exit 1
   fi
-  micromamba create -y -q -p "$tools/kubernetes" -c conda-forge --override-channels \
+  micromamba create -y -q --always-copy -p "$tools/kubernetes" -c conda-forge --override-channels \
     kubernetes-server=1.34 kubernetes-node=1.34 etcd coredns >/dev/null
 }
 
