@@ -102,7 +102,7 @@ func (w *world) unsafe(step Step) string {
 			return "in a pod that has ended"
 		case c.Role == Main && c.Last() != nil && w.Pod.Spec.RestartPolicy == never:
 			return "a second time under Never"
-		case slices.ContainsFunc(earlier, func(c *Container) bool { return c.Role == Init && !(c.succeeded() && w.ranThisBoot(c)) }):
+		case slices.ContainsFunc(earlier, func(c *Container) bool { return c.Role == Init && (!c.succeeded() || !w.ranThisBoot(c)) }):
 			return "before an init container has succeeded"
 		}
 	case Release, Remove:

@@ -126,7 +126,7 @@ func (s *State) waiting(i, gate int, now time.Time) *corev1.ContainerStateWaitin
 	case s.due(i, gate) && now.Before(s.restsUntil(c)):
 		waiting.Reason = crashLoop
 		waiting.Message = fmt.Sprintf("back-off %s restarting failed container=%s pod=%s", s.backoff(c), c.Spec.Name, s.fullName())
-	case pull.Reason == ErrImagePull && !(s.due(i, gate) && now.Before(pull.At.Add(pullErrorShown))):
+	case pull.Reason == ErrImagePull && (!s.due(i, gate) || !now.Before(pull.At.Add(pullErrorShown))):
 		waiting.Reason = pullBackOff
 		waiting.Message = fmt.Sprintf("Back-off pulling image %q: %s: %s", c.Spec.Image, pull.Reason, pull.Message)
 	case pull.Reason != "":
