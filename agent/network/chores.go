@@ -35,10 +35,7 @@ const (
 
 func (n *Network) schedule(c chore) {
 	n.due.Or(uint32(c))
-	select {
-	case n.wake <- struct{}{}:
-	default:
-	}
+	n.wake.Raise()
 }
 
 func (n *Network) routingChanged(*netlink.Message) { n.schedule(choreRoutes) }

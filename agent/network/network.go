@@ -24,6 +24,7 @@ import (
 	"coracle/agent/network/routing"
 	"coracle/agent/network/ruleset"
 	"coracle/dns"
+	"coracle/internal/wakeup"
 	"coracle/proto"
 )
 
@@ -62,7 +63,7 @@ type Network struct {
 	informed chan struct{}
 	// due holds the chores that wait for Run, and wake tells it of them.
 	due  atomic.Uint32
-	wake chan struct{}
+	wake wakeup.Signal
 
 	// mu guards the rest, and orders the writes to routes and rules.
 	mu        sync.Mutex
@@ -87,7 +88,7 @@ func New(config Config, log *slog.Logger) (*Network, error) {
 	}
 	n := &Network{
 		config: config, plan: plan, log: log,
-		informed: make(chan struct{}), wake: make(chan struct{}, 1),
+		informed: make(chan struct{}), wake: wakeup.New(),
 		services: map[string]serviceName{}, peers: map[string]*proto.Peer{},
 		frontends: balance.NewTable(), health: healthcheck.New(config.NodeName), suspects: flows.Suspects{},
 	}

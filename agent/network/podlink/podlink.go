@@ -21,6 +21,7 @@ import (
 
 	"coracle/agent/network/addressing"
 	"coracle/agent/network/balance"
+	"coracle/internal/wakeup"
 )
 
 // Pod is what a pod asks of the network.
@@ -45,7 +46,7 @@ type Links struct {
 	// turns holds a channel for each pod that is being attached or detached.
 	turns sync.Map
 	// detached wakes Run.
-	detached chan struct{}
+	detached wakeup.Signal
 
 	mu    sync.RWMutex
 	byUID map[string]Attachment
@@ -58,7 +59,7 @@ type Links struct {
 
 // Open adopts the complete attachments in a folder and clears away the others.
 func Open(plan addressing.Plan, dir string) (*Links, error) {
-	l := &Links{plan: plan, dir: dir, detached: make(chan struct{}, 1), byUID: map[string]Attachment{}, byIP: map[netip.Addr]string{}}
+	l := &Links{plan: plan, dir: dir, detached: wakeup.New(), byUID: map[string]Attachment{}, byIP: map[netip.Addr]string{}}
 	if err := l.adopt(); err != nil {
 		return nil, fmt.Errorf("adopt the pod networks in %s: %w", dir, err)
 	}
@@ -191,10 +192,7 @@ func (l *Links) release(a Attachment) {
 	delete(l.byUID, a.UID)
 	delete(l.byIP, a.IP)
 	l.free, l.leftover = append(l.free, a.IP), append(l.leftover, a.IP)
-	select {
-	case l.detached <- struct{}{}:
-	default:
-	}
+	l.detached.Raise()
 }
 
 func (l *Links) pinPath(uid string) string { return filepath.Join(l.dir, uid+pinSuffix) }
