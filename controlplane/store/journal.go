@@ -11,6 +11,8 @@ import (
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/server/v3/storage/mvcc"
+
+	"coracle/internal/wakeup"
 )
 
 // ErrCompacted says that a revision is older than the history that is kept.
@@ -25,7 +27,7 @@ const journalBytes = 2 << 20
 type journal struct {
 	kv mvcc.WatchableKV
 	// grown is signalled each time that enough is written to warrant a compaction.
-	grown chan struct{}
+	grown wakeup.Signal
 
 	mu          sync.Mutex
 	events      []*mvccpb.Event // every change after floor, up to head
@@ -37,7 +39,7 @@ type journal struct {
 
 func newJournal(kv mvcc.WatchableKV) *journal {
 	now := kv.Rev()
-	return &journal{kv: kv, floor: now, head: now, grown: make(chan struct{}, 1), advanced: make(chan struct{})}
+	return &journal{kv: kv, floor: now, head: now, grown: wakeup.New(), advanced: make(chan struct{})}
 }
 
 func (j *journal) run(ctx context.Context) error {
@@ -142,10 +144,7 @@ func (j *journal) append(events []*mvccpb.Event) {
 	j.bytes += weigh(events)
 	if j.written += weigh(events); j.written > compactionBytes {
 		j.written = 0
-		select {
-		case j.grown <- struct{}{}:
-		default:
-		}
+		j.grown.Raise()
 	}
 	j.advance(lastRevision(events))
 }

@@ -21,37 +21,63 @@ import (
 
 const memberName = "coracle"
 
-// openMember starts the member in dir. A new one is made beside it and moved into place,
-// because etcd never comes up from a first start that was cut short.
+// openMember starts the member in dir, and returns once it takes writes.
 func openMember(ctx context.Context, log *slog.Logger, dir string) (*etcdserver.EtcdServer, error) {
 	if _, err := os.Stat(dir); errors.Is(err, fs.ErrNotExist) {
-		unfinished := dir + ".new"
-		if err := os.RemoveAll(unfinished); err != nil {
-			return nil, err
-		}
-		member, err := startMember(ctx, log, unfinished)
-		if err != nil {
-			return nil, err
-		}
-		member.Stop()
-		if err := renameDurably(unfinished, dir); err != nil {
+		if err := createMember(ctx, log, dir); err != nil {
 			return nil, err
 		}
 	}
-	return startMember(ctx, log, dir)
+	return startMember(ctx, memberConfig(log, dir), func(member *etcdserver.EtcdServer) error {
+		if len(member.Cluster().Members()) > 1 {
+			return nil
+		}
+		// A lone member stands for election at once, not after its timeout. This must come
+		// before the start: while etcd replays its log, it trims entries that raft would read.
+		self := uint64(member.MemberID())
+		return member.Process(ctx, &raftpb.Message{Type: raftpb.MsgTimeoutNow.Enum(), From: &self, To: &self})
+	})
 }
 
-func startMember(ctx context.Context, log *slog.Logger, dir string) (*etcdserver.EtcdServer, error) {
-	member, err := etcdserver.NewServer(memberConfig(log, dir))
+// createMember makes a member beside dir and moves it into place, because etcd never
+// comes up from a first start that was cut short.
+func createMember(ctx context.Context, log *slog.Logger, dir string) error {
+	settings := memberConfig(log, dir+".new")
+	settings.TickMs = 2 // for a quick election
+	if err := os.RemoveAll(settings.DataDir); err != nil {
+		return err
+	}
+	member, err := startMember(ctx, settings, func(member *etcdserver.EtcdServer) error {
+		// With its membership in a snapshot, it may stand for election before any replay.
+		member.ForceSnapshot()
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	member.Stop()
+	return renameDurably(settings.DataDir, dir)
+}
+
+func startMember(ctx context.Context, settings config.ServerConfig, prepare func(*etcdserver.EtcdServer) error) (*etcdserver.EtcdServer, error) {
+	member, err := etcdserver.NewServer(settings)
 	if err != nil {
 		return nil, err
 	}
+	err = prepare(member)
 	member.Start()
-	if err := awaitLeader(ctx, member); err != nil {
-		member.HardStop()
-		return nil, err
+	if err == nil {
+		select {
+		case <-member.ReadyNotify():
+			return member, nil
+		case <-member.StopNotify():
+			err = errors.New("it stopped while starting")
+		case <-ctx.Done():
+			err = ctx.Err()
+		}
 	}
-	return member, nil
+	member.HardStop()
+	return nil, err
 }
 
 func memberConfig(log *slog.Logger, dir string) config.ServerConfig {
@@ -106,30 +132,4 @@ func (l errorLog) Write(line []byte) (int, error) {
 		l.log.Error("etcd failed", "cause", text)
 	}
 	return len(line), nil
-}
-
-// awaitLeader has a lone member stand for election at once, not after its timeout.
-// Raft ignores the request until it has replayed its membership, and does not say
-// when that is, so the request is repeated.
-func awaitLeader(ctx context.Context, member *etcdserver.EtcdServer) error {
-	self := uint64(member.MemberID())
-	again := time.NewTicker(2 * time.Millisecond)
-	defer again.Stop()
-	for {
-		if member.Lead() == 0 && len(member.Cluster().Members()) == 1 {
-			campaign := &raftpb.Message{Type: raftpb.MsgTimeoutNow.Enum(), From: &self, To: &self}
-			if err := member.Process(ctx, campaign); err != nil {
-				return err
-			}
-		}
-		select {
-		case <-member.ReadyNotify():
-			return nil
-		case <-member.StopNotify():
-			return errors.New("it stopped while starting")
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-again.C:
-		}
-	}
 }

@@ -44,13 +44,17 @@ func put(t *testing.T, s *Store, key, value string) {
 func TestWritesSurviveReopening(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	for round := range int64(3) {
+	// Each start replays more of the log than etcd keeps in memory, and one follows a snapshot.
+	const batch = 700
+	for round := range int64(5) {
 		s, stop := open(t, dir)
-		found, err := s.client.KV.Get(t.Context(), "k", clientv3.WithPrefix())
-		if err != nil || found.Count != round || s.Revision() != round+1 {
+		found, err := s.client.KV.Get(t.Context(), "k", clientv3.WithPrefix(), clientv3.WithCountOnly())
+		if err != nil || found.Count != round*batch || s.Revision() != round*batch+1 {
 			t.Fatalf("round %d: got %v, %v at revision %d", round, found, err, s.Revision())
 		}
-		put(t, s, fmt.Sprint("k", round), "v")
+		for i := range batch {
+			put(t, s, fmt.Sprint("k", round, "-", i), "v")
+		}
 		stop()
 	}
 }
