@@ -45,17 +45,13 @@ type post struct {
 	leaving, failed bool
 }
 
-func planSet(pass plan.Pass, set *appsv1.DaemonSet) plan.Plan {
-	selects := ownership.Selects(set.Spec.Selector)
-	pods, podClaims := ownership.Claim[*corev1.Pod](pass.View, set, selects)
-	revisions, revisionClaims := ownership.Claim[*appsv1.ControllerRevision](pass.View, set, selects)
-	p := plan.Plan{Writes: append(podClaims, revisionClaims...)}
-	if len(p.Writes) > 0 {
+func planSet(pass plan.Pass, set *appsv1.DaemonSet) (p plan.Plan) {
+	pods, history := revision.Open(&p, pass.View, revision.Workload{
+		Owner: set, Selector: set.Spec.Selector, Template: &set.Spec.Template, Collisions: set.Status.CollisionCount, HashLabel: hashLabel,
+	}, func(view.Object) bool { return true })
+	if history == nil {
 		return p
 	}
-	history := revision.Record(&p, pass.View, revision.Workload{
-		Owner: set, Template: &set.Spec.Template, Collisions: set.Status.CollisionCount, HashLabel: hashLabel,
-	}, revisions)
 	f := &fleet{
 		Judge: podset.Judge{Pass: pass, Plan: &p, MinReadySeconds: set.Spec.MinReadySeconds},
 		set:   set, template: daemonTemplate(set), latest: history.Latest,

@@ -45,7 +45,7 @@ func editAtRandom(c *plantest.Cluster, strategy func() change, edited, settled f
 		}
 	}
 	plantest.Edit(c, "web", paused(false))
-	apply(c, image("last"))
+	plantest.Apply(c, "web", image("last"))
 }
 
 func expectComplete(t *testing.T, c *plantest.Cluster) {

@@ -38,19 +38,8 @@ func bounds(surge, unavailable string) change {
 func start(t *testing.T, seed uint64, changes ...change) *plantest.Cluster {
 	c := plantest.WithAgents(t, seed, Controller(), replicaset.Controller(), replicaset.StrandedController())
 	d := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Name: "web"}, Spec: appsv1.DeploymentSpec{Selector: plantest.Selector(), Template: plantest.Template("v1")}}
-	for _, change := range changes {
-		change(d)
-	}
-	c.Create(d)
-	c.Finish()
+	plantest.Launch(c, d, changes...)
 	return c
-}
-
-func apply(c *plantest.Cluster, changes ...change) {
-	for _, change := range changes {
-		plantest.Edit(c, "web", change)
-		c.Finish()
-	}
 }
 
 func web(c *plantest.Cluster) *appsv1.Deployment { return plantest.Get[*appsv1.Deployment](c, "web") }
@@ -94,7 +83,7 @@ func TestEditsEndIn(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			c := start(t, 1, test.first...)
-			apply(c, test.then...)
+			plantest.Apply(c, "web", test.then...)
 			plantest.Expect(t, "ReplicaSets", history(c), test.want)
 		})
 	}
@@ -105,10 +94,10 @@ func TestPauseSoonAfterAnEditLeavesOneCanary(t *testing.T) {
 		c := start(t, seed, replicas(5), bounds("1", "0"))
 		plantest.Edit(c, "web", image("v2"))
 		c.Advance(time.Second)
-		apply(c, paused(true))
+		plantest.Apply(c, "web", paused(true))
 		plantest.Expect(t, "paused", history(c), "1:v1=5 2:v2=1")
 		plantest.Expect(t, "reason", reason(c, appsv1.DeploymentProgressing), reasonPaused)
-		apply(c, paused(false))
+		plantest.Apply(c, "web", paused(false))
 		plantest.Expect(t, "resumed", history(c), "1:v1=0 2:v2=5")
 	})
 }
@@ -141,7 +130,7 @@ func TestProgressDeadline(t *testing.T) {
 			t.Fatal("the undo inherits the timeout, so that `rollout status` fails")
 		}
 	}
-	apply(c, image("v1"))
+	plantest.Apply(c, "web", image("v1"))
 	plantest.Expect(t, "undone", reason(c, appsv1.DeploymentProgressing), reasonComplete)
 	plantest.Expect(t, "revision", web(c).Annotations[revisionKey], "3")
 }
@@ -149,7 +138,7 @@ func TestProgressDeadline(t *testing.T) {
 func TestRolloutEndsWithANodeSilent(t *testing.T) {
 	c := start(t, 1, replicas(6))
 	c.SetNodeReady("node3", corev1.ConditionUnknown)
-	apply(c, image("v2"))
+	plantest.Apply(c, "web", image("v2"))
 	plantest.Expect(t, "reason", reason(c, appsv1.DeploymentProgressing), reasonComplete)
 	plantest.Expect(t, "old pods", len(c.Pods(plantest.Runs("v1"))), 0)
 }
@@ -157,7 +146,7 @@ func TestRolloutEndsWithANodeSilent(t *testing.T) {
 func TestRecreateKeepsASilentNodesPod(t *testing.T) {
 	c := start(t, 1, recreate)
 	c.SetNodeReady(c.Pods()[0].Spec.NodeName, corev1.ConditionUnknown)
-	apply(c, replicas(1), image("v2"))
+	plantest.Apply(c, "web", replicas(1), image("v2"))
 	plantest.Expect(t, "pods", []int{len(c.Pods()), len(c.Pods(plantest.Runs("v1")))}, []int{1, 1})
 }
 
@@ -168,7 +157,7 @@ func TestHashCollision(t *testing.T) {
 	name, _ := revision.Name("web", &next.Spec.Template, nil)
 	other := plantest.Template("other")
 	c.Create(&appsv1.ReplicaSet{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: appsv1.ReplicaSetSpec{Replicas: new(int32(0)), Selector: plantest.Selector(), Template: other}})
-	apply(c, image("v2"))
+	plantest.Apply(c, "web", image("v2"))
 	plantest.Expect(t, "ReplicaSets", history(c), "1:v1=0 2:v2=1 :other=0")
 	plantest.Expect(t, "collisions", *web(c).Status.CollisionCount, 1)
 }

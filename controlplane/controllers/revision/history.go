@@ -25,6 +25,7 @@ import (
 // Workload is what a history is kept for.
 type Workload struct {
 	Owner      view.Object
+	Selector   *metav1.LabelSelector
 	Template   *corev1.PodTemplateSpec
 	Collisions *int32
 	// HashLabel is the label that holds the hash on a revision.
@@ -41,9 +42,21 @@ type History struct {
 	Collisions *int32
 }
 
-// Record returns the history of the workload, which controls the stored
-// revisions, as it will be after the write that it may add to p.
-func Record(p *plan.Plan, r *view.Reader, w Workload, stored []*appsv1.ControllerRevision) History {
+// Open claims the workload's revisions and those pods that it selects and that
+// pass the test. It returns them as they will be after the writes that it adds
+// to p. The history is nil while claims are under way: plan nothing else then.
+func Open(p *plan.Plan, r *view.Reader, w Workload, test func(pod view.Object) bool) ([]*corev1.Pod, *History) {
+	selects := ownership.Selects(w.Selector)
+	pods, podClaims := ownership.Claim[*corev1.Pod](r, w.Owner, func(pod view.Object) bool { return selects(pod) && test(pod) })
+	stored, claims := ownership.Claim[*appsv1.ControllerRevision](r, w.Owner, selects)
+	if claims = append(claims, podClaims...); len(claims) > 0 {
+		p.Add(claims...)
+		return nil, nil
+	}
+	return pods, new(record(p, r, w, stored))
+}
+
+func record(p *plan.Plan, r *view.Reader, w Workload, stored []*appsv1.ControllerRevision) History {
 	slices.SortStableFunc(stored, func(a, b *appsv1.ControllerRevision) int { return cmp.Compare(a.Revision, b.Revision) })
 	next := int64(1)
 	if len(stored) > 0 {

@@ -37,19 +37,13 @@ type roster struct {
 	current, update *appsv1.ControllerRevision
 }
 
-func planSet(pass plan.Pass, set *appsv1.StatefulSet) plan.Plan {
-	selects := ownership.Selects(set.Spec.Selector)
-	pods, podClaims := ownership.Claim[*corev1.Pod](pass.View, set, func(pod view.Object) bool {
-		return selects(pod) && ordinalOf(set.Name, pod.GetName()) >= 0
-	})
-	revisions, revisionClaims := ownership.Claim[*appsv1.ControllerRevision](pass.View, set, selects)
-	p := plan.Plan{Writes: append(podClaims, revisionClaims...)}
-	if len(p.Writes) > 0 {
+func planSet(pass plan.Pass, set *appsv1.StatefulSet) (p plan.Plan) {
+	pods, history := revision.Open(&p, pass.View, revision.Workload{
+		Owner: set, Selector: set.Spec.Selector, Template: &set.Spec.Template, Collisions: set.Status.CollisionCount, HashLabel: hashLabel,
+	}, func(pod view.Object) bool { return ordinalOf(set.Name, pod.GetName()) >= 0 })
+	if history == nil {
 		return p
 	}
-	history := revision.Record(&p, pass.View, revision.Workload{
-		Owner: set, Template: &set.Spec.Template, Collisions: set.Status.CollisionCount, HashLabel: hashLabel,
-	}, revisions)
 	r := &roster{
 		Judge: podset.Judge{Pass: pass, Plan: &p, MinReadySeconds: set.Spec.MinReadySeconds},
 		set:   set, pods: make(map[int]*corev1.Pod, len(pods)), current: history.Latest, update: history.Latest,

@@ -48,19 +48,8 @@ func start(t *testing.T, seed uint64, changes ...change) *plantest.Cluster {
 		Replicas: new(int32(3)), ServiceName: "peers", Selector: plantest.Selector(), Template: plantest.Template("v1"),
 		VolumeClaimTemplates: []corev1.PersistentVolumeClaim{plantest.Claim("data")},
 	}}
-	for _, change := range changes {
-		change(set)
-	}
-	c.Create(set)
-	c.Finish()
+	plantest.Launch(c, set, changes...)
 	return c
-}
-
-func apply(c *plantest.Cluster, changes ...change) {
-	for _, change := range changes {
-		plantest.Edit(c, "web", change)
-		c.Finish()
-	}
 }
 
 func web(c *plantest.Cluster) *appsv1.StatefulSet { return plantest.Get[*appsv1.StatefulSet](c, "web") }
@@ -96,7 +85,7 @@ func TestEditsEndIn(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			c := start(t, 1, test.first...)
-			apply(c, test.then...)
+			plantest.Apply(c, "web", test.then...)
 			plantest.Expect(t, "pods", images(c), test.want)
 		})
 	}
@@ -114,7 +103,7 @@ func TestIdentity(t *testing.T) {
 
 func TestRevisions(t *testing.T) {
 	c := start(t, 1, func(s *appsv1.StatefulSet) { s.Spec.RevisionHistoryLimit = new(int32(1)) })
-	apply(c, image("v2"), image("v3"), image("v2"))
+	plantest.Apply(c, "web", image("v2"), image("v3"), image("v2"))
 	numbers := map[int64]bool{}
 	for _, revision := range plantest.All[*appsv1.ControllerRevision](c) {
 		numbers[revision.Revision] = revision.Name == web(c).Status.CurrentRevision
@@ -126,7 +115,7 @@ func TestSilentNodesPodStays(t *testing.T) {
 	c := start(t, 1)
 	pod := plantest.Get[*corev1.Pod](c, "web-2")
 	c.SetNodeReady(pod.Spec.NodeName, corev1.ConditionUnknown)
-	apply(c, image("v2"))
+	plantest.Apply(c, "web", image("v2"))
 	plantest.Expect(t, "pod", plantest.Get[*corev1.Pod](c, "web-2").UID, pod.UID)
 	plantest.Expect(t, "status.replicas", web(c).Status.Replicas, 2)
 }
@@ -144,7 +133,7 @@ func TestClaimRetention(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			c := start(t, 1, test.first)
-			apply(c, image("v2"), replicas(1), test.later)
+			plantest.Apply(c, "web", image("v2"), replicas(1), test.later)
 			plantest.Expect(t, "claims after scaling", fmt.Sprint(plantest.Names[*claim](c)), test.scaled)
 			c.Remove(web(c))
 			c.Finish()
@@ -165,7 +154,7 @@ func TestNoEditsBreakTheOrder(t *testing.T) {
 				c.Remove(plantest.Pick(c, pods...))
 			}
 		}
-		apply(c, partition(0), replicas(4), image("last"))
+		plantest.Apply(c, "web", partition(0), replicas(4), image("last"))
 		plantest.Expect(t, "pods", images(c), "0:last 1:last 2:last 3:last")
 		plantest.Expect(t, "current revision", web(c).Status.CurrentRevision, web(c).Status.UpdateRevision)
 	})

@@ -67,3 +67,22 @@ func Condemned(before, after view.Object) *corev1.Pod {
 	}
 	return nil
 }
+
+// Launch creates an object with those changes, and lets the cluster finish.
+func Launch[O view.Object](c *Cluster, object O, changes ...func(O)) {
+	c.t.Helper()
+	for _, change := range changes {
+		change(object)
+	}
+	c.Create(object)
+	c.Finish()
+}
+
+// Apply makes each edit to the named object in turn, and lets the cluster finish after each.
+func Apply[O view.Object](c *Cluster, name string, changes ...func(O)) {
+	c.t.Helper()
+	for _, change := range changes {
+		Edit(c, name, change)
+		c.Finish()
+	}
+}
