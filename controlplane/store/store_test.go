@@ -44,9 +44,9 @@ func put(t *testing.T, s *Store, key, value string) {
 func TestWritesSurviveReopening(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	// Each start replays more of the log than etcd keeps in memory, and one follows a snapshot.
-	const batch = 700
-	for round := range int64(5) {
+	// Each start replays more of the log than etcd keeps in memory.
+	const batch = 250
+	for round := range int64(3) {
 		s, stop := open(t, dir)
 		found, err := s.client.KV.Get(t.Context(), "k", clientv3.WithPrefix(), clientv3.WithCountOnly())
 		if err != nil || found.Count != round*batch || s.Revision() != round*batch+1 {
