@@ -2,6 +2,7 @@ package volumes
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -28,17 +29,30 @@ func (s *Set) claim(ctx context.Context, memory string, claim *corev1.Persistent
 	return made, err
 }
 
-// local makes the folder of a volume of the default class. That of any other
-// local volume is the administrator's to make.
+// local makes the folder of a new volume of the default class. That of any
+// other local volume is the administrator's to make.
 func (s *Set) local(volume *corev1.PersistentVolume) (folder, error) {
 	path := volume.Spec.Local.Path
-	if volume.Annotations[localvolume.ProvisionedBy] == localvolume.Provisioner && path == filepath.Join(s.localRoot, volume.Name) {
-		if err := makeOpenFolder(path); err != nil {
+	_, used := volume.Annotations[localvolume.UsedAnnotation]
+	switch info, err := os.Stat(path); {
+	case err == nil && info.IsDir():
+	case err == nil || volume.Annotations[localvolume.ProvisionedBy] != localvolume.Provisioner || path != filepath.Join(s.localRoot, volume.Name):
+		return folder{}, fmt.Errorf("the path %q of persistentvolume %q is not a folder on this node", path, volume.Name)
+	case used:
+		return folder{}, fmt.Errorf("persistentvolume %q has been used, but its folder %q is gone; restore the folder, or delete the claim to start with an empty one", volume.Name, path)
+	default:
+		// The server will soon take the folder for granted, so a power cut must not lose it, nor a new root.
+		if err := errors.Join(makeOpenFolder(path), syncFolder(s.localRoot), syncFolder(filepath.Dir(s.localRoot))); err != nil {
 			return folder{}, err
 		}
 	}
-	if info, err := os.Stat(path); err != nil || !info.IsDir() {
-		return folder{}, fmt.Errorf("the path %q of persistentvolume %q is not a folder on this node", path, volume.Name)
-	}
 	return folder{path: path, grouped: true}, nil
+}
+
+func syncFolder(path string) error {
+	dir, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close())
 }

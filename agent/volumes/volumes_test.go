@@ -199,6 +199,11 @@ func TestALocalVolumeIsMadeGroupedKeptAndDiscarded(t *testing.T) {
 	if _, err := os.Stat(outside); err != nil || listing(t, f.localRoot) != "" {
 		t.Errorf("after discarding: %v, %s", err, listing(t, f.localRoot))
 	}
+	volume.Annotations[localvolume.UsedAnnotation] = "true"
+	f.restartAgent()
+	if outcome := f.Sync(t.Context(), f.in); outcome.Ready || listing(t, f.localRoot) != "" {
+		t.Errorf("an empty folder stands in for lost data: %v", outcome)
+	}
 }
 
 func TestRemovalStopsAtMounts(t *testing.T) {
