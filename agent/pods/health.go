@@ -2,6 +2,7 @@ package pods
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -54,7 +55,9 @@ func (w *worker) probe(c *lifecycle.Container, kind lifecycle.Action) job {
 			}
 			passing = result.Err == nil && result.Decisive
 			w.post(ctx, func() {
-				if result.Err != nil {
+				if errors.Is(result.Err, probes.ErrUnknown) {
+					w.event(c, corev1.EventTypeWarning, "Unhealthy", fmt.Sprintf("%s probe %v", name, result.Err))
+				} else if result.Err != nil {
 					w.event(c, corev1.EventTypeWarning, "Unhealthy", fmt.Sprintf("%s probe failed: %v", name, result.Err))
 				}
 				if result.Decisive {

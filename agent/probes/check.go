@@ -36,7 +36,7 @@ const (
 const Patience = time.Second
 
 // ErrUnknown marks a check that could not be made, which says nothing about the container.
-var ErrUnknown = errors.New("the check could not be made")
+var ErrUnknown = errors.New("errored and resulted in unknown state")
 
 // Target is a running container.
 type Target struct {

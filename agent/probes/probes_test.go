@@ -120,7 +120,7 @@ func TestTimetable(t *testing.T) {
 		"successes add up":        {corev1.Probe{SuccessThreshold: 2}, true, wellBetween(0, time.Hour, sick), []string{"0s ok", "10s ok!"}},
 		"a success clears failures": {corev1.Probe{}, false,
 			wellBetween(15*time.Second, 25*time.Second, sick), []string{"10s fail", "20s ok!", "30s fail", "40s fail!"}},
-		"a check that cannot be made does not count": {corev1.Probe{}, false, wellBetween(time.Minute, time.Hour, ErrUnknown), []string{"1m0s ok!"}},
+		"a check that cannot be made decides nothing": {corev1.Probe{}, false, wellBetween(25*time.Second, time.Hour, ErrUnknown), []string{"10s fail", "20s fail", "30s ok!"}},
 	} {
 		if got := watch(t, c.probe, c.eager, len(c.want), c.answer); !slices.Equal(got, c.want) {
 			t.Errorf("%s: got %q", name, got)

@@ -14,7 +14,7 @@ const (
 	quickExecGap = 50 * time.Millisecond // each try starts a process
 )
 
-// Result is the outcome of one try that counts.
+// Result is the outcome of a try that is worth telling.
 type Result struct {
 	// Err is nil for a success.
 	Err error
@@ -37,7 +37,7 @@ func (t Target) Watch(ctx context.Context, probe *corev1.Probe, eager bool) iter
 			if ctx.Err() != nil {
 				return
 			}
-			if result, counts := tries.record(err, extra, time.Now()); counts && !yield(result) {
+			if result, tell := tries.record(err, extra, time.Now()); tell && !yield(result) {
 				return
 			}
 		}
@@ -89,7 +89,7 @@ func (t *timetable) next(now time.Time) (due time.Time, extra bool) {
 // is seen by 50, and what takes 10 s costs some 35 tries.
 func backoff(waited, floor time.Duration) time.Duration { return max(waited/4, floor) }
 
-func (t *timetable) record(err error, extra bool, now time.Time) (result Result, counts bool) {
+func (t *timetable) record(err error, extra bool, now time.Time) (result Result, tell bool) {
 	t.tried = true
 	if !extra {
 		if t.regular = t.regular.Add(t.period); t.regular.Before(now) {
@@ -101,8 +101,10 @@ func (t *timetable) record(err error, extra bool, now time.Time) (result Result,
 		t.eager = false
 		t.streak = max(t.streak, 0) + 1
 		return Result{Decisive: t.streak >= t.probe.SuccessThreshold}, true
-	case extra, errors.Is(err, ErrUnknown):
+	case extra:
 		return Result{}, false
+	case errors.Is(err, ErrUnknown):
+		return Result{Err: err}, true
 	}
 	t.streak = min(t.streak, 0) - 1
 	return Result{Err: err, Decisive: -t.streak >= t.probe.FailureThreshold}, true
