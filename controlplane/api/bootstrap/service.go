@@ -22,7 +22,6 @@ func serviceMeta(labels map[string]string) metav1.ObjectMeta {
 	return metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, Name: serviceName, Labels: labels}
 }
 
-//nolint:staticcheck // Endpoints are deprecated, but clients still read them.
 func planService(p *plan.Plan, r *view.Reader, clusterIP netip.Addr, server netip.AddrPort) {
 	address, port := server.Addr().String(), int32(server.Port())
 	service := &corev1.Service{
