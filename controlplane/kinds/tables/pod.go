@@ -42,8 +42,10 @@ func podReadiness(pod *corev1.Pod) string {
 			total++
 		}
 	}
+	// A silent node's last word on its containers is out of date.
+	stale := condition(pod, corev1.PodReady).Reason == "NodeNotReady"
 	for _, status := range lastingStatuses(pod) {
-		if status.Ready && status.State.Running != nil {
+		if status.Ready && status.State.Running != nil && !stale {
 			ready++
 		}
 	}
