@@ -49,6 +49,7 @@ func All(config Config) []plan.Controller {
 		nodehealth.Controller(),
 		podstatus.Controller(),
 		binding.Controller(),
+		binding.MisplacedController(),
 		autoscaler.Controller(),
 		budget.Controller(),
 		loadbalancer.Controller(),

@@ -200,3 +200,16 @@ func TestSleepsWhileNothingIsPending(t *testing.T) {
 	c.Node("n3")
 	plantest.Expect(t, "woken", c.Step(), false)
 }
+
+func TestAPodThatNamesTheWrongNodeFails(t *testing.T) {
+	const inA = `spec: {nodeSelector: {zone: a}}`
+	c := plantest.New(t, Controller(), MisplacedController())
+	c.Node("n1", `metadata: {labels: {zone: a}}`)
+	c.Pod("scheduled", "", inA)
+	c.Settle()
+	plantest.Put[*corev1.Node](c, "n1", `metadata: {labels: {zone: b}}`)
+	c.Pod("misplaced", "n1", inA)
+	c.Settle()
+	plantest.Expect(t, "reason", plantest.Get[*corev1.Pod](c, "misplaced").Status.Reason, "NodeAffinity")
+	plantest.Expect(t, "a pod that was there before the label changed", plantest.Get[*corev1.Pod](c, "scheduled").Status.Phase, corev1.PodPending)
+}
