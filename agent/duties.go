@@ -39,8 +39,11 @@ func (a *agent) applyRoutes(builtFor *proto.Settings) error {
 	if now := a.link.Settings(); !protobuf.Equal(now, builtFor) {
 		return fmt.Errorf("the server changed the address ranges of node %q to %v; start the agent again to take them", a.Name, now)
 	}
-	if err := a.network.Apply(network.Update(a.link.TakeRoutes())); err != nil {
+	routes, sequence := a.link.TakeRoutes()
+	if err := a.network.Apply(network.Update(routes)); err != nil {
 		a.log.Warn("routes not applied yet", "cause", err)
+	} else {
+		a.link.ReportApplied(sequence)
 	}
 	return nil
 }

@@ -79,6 +79,9 @@ func (o *outbox) ReportVolumeRemoved(name string) {
 	o.post(func() { o.unsent.RemovedVolumes = append(o.unsent.RemovedVolumes, name) })
 }
 
+// ReportApplied tells that routing and DNS have taken in the updates up to this one.
+func (o *outbox) ReportApplied(sequence uint64) { o.post(func() { o.unsent.Applied = sequence }) }
+
 // ReportUsage replaces any usage that has not been sent.
 func (o *outbox) ReportUsage(usage *proto.Usage) { o.post(func() { o.unsent.Usage = usage }) }
 
@@ -89,7 +92,7 @@ func (o *outbox) take(everything bool, assigned func(types.UID) bool) *proto.Rep
 	maps.DeleteFunc(o.pods, func(uid types.UID, _ *proto.PodReport) bool { return !assigned(uid) })
 	report, pods := o.unsent, o.changed
 	if everything {
-		report.Node, pods = o.node, o.pods
+		report.Node, report.Applied, pods = o.node, 0, o.pods
 	}
 	report.Pods = slices.Collect(maps.Values(pods))
 	o.unsent = &proto.Report{}

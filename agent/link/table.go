@@ -28,6 +28,7 @@ type Table struct {
 	shared   map[string]*proto.Entry              // all else, by key
 	services map[string]map[string]*proto.Service // by namespace, then key
 	routes   Routes
+	sequence uint64
 }
 
 // Routes holds the Service and peer rows that changed, by key. Nil is a removal.
@@ -64,6 +65,7 @@ func (t *Table) apply(update *proto.Update) error {
 			changed.Raise()
 		}
 	}
+	t.sequence = update.GetSequence()
 	for i, entry := range update.GetEntries() {
 		if decoded[i] != nil || t.objects[entry.GetKey()] != nil {
 			t.setObject(entry.GetKey(), decoded[i])
@@ -146,13 +148,12 @@ func (t *Table) Settings() *proto.Settings {
 	return t.settings
 }
 
-// TakeRoutes returns what changed since it was last called.
-func (t *Table) TakeRoutes() Routes {
+// TakeRoutes returns what changed since it was last called, and the number for ReportApplied.
+func (t *Table) TakeRoutes() (routes Routes, sequence uint64) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	routes := t.routes
-	t.routes = newRoutes(false)
-	return routes
+	routes, t.routes = t.routes, newRoutes(false)
+	return routes, t.sequence
 }
 
 // Services implements assignment.Cluster.

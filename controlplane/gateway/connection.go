@@ -25,6 +25,7 @@ type connection struct {
 	end      context.CancelCauseFunc
 	ended    <-chan struct{}
 	requests chan *proto.SessionRequest
+	routes   *nodeRoutes
 
 	reporting sync.Mutex
 	closed    bool
@@ -54,11 +55,12 @@ func (g *Gateway) Sync(stream proto.Gateway_SyncServer) error {
 		return fmt.Errorf("register node %q: %w", name, err)
 	}
 	c := &connection{
-		Gateway: g, node: name, end: end, ended: ctx.Done(), requests: make(chan *proto.SessionRequest),
+		Gateway: g, node: name, end: end, ended: ctx.Done(), requests: make(chan *proto.SessionRequest), routes: g.routed.forNode(),
 		reported: map[view.Key]*proto.PodRef{}, imports: map[uint64]chan *proto.ImportResult{},
 	}
 	g.attach(c)
 	defer g.detach(c)
+	defer c.routes.close()
 	// Send and Recv on a dead peer return only once this handler has, so it waits in neither.
 	go func() { end(c.receive(ctx, stream, hello)) }()
 	go func() {
@@ -122,10 +124,12 @@ func (c *connection) send(ctx context.Context, stream proto.Gateway_SyncServer, 
 				return nil
 			}
 		}
-		var err error
-		if update.Entries, err = feed.Changes(); err != nil {
+		changes, err := feed.Changes()
+		if err != nil {
 			return err
 		}
+		update.Entries = changes.Entries
+		c.routes.sent(sequence, changes.Routed, changes.Unrouted)
 		if sequence > 1 && len(update.GetEntries())+len(update.GetSessions()) == 0 {
 			continue
 		}

@@ -53,6 +53,7 @@ type Gateway struct {
 	proto.UnimplementedGatewayServer
 	Config
 	pulses      *pulses
+	routed      *routedPods
 	registering sync.Mutex // so that no two nodes get one pod range
 
 	mu          sync.Mutex
@@ -62,7 +63,7 @@ type Gateway struct {
 
 // New returns a gateway that serves nothing until Run.
 func New(config Config) *Gateway {
-	g := &Gateway{Config: config, connections: map[string]*connection{}, sessions: map[string]*session{}}
+	g := &Gateway{Config: config, routed: newRoutedPods(config.View), connections: map[string]*connection{}, sessions: map[string]*session{}}
 	g.pulses = newPulses(config.View, config.LostAfter, g.dropLost)
 	return g
 }

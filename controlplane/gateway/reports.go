@@ -25,6 +25,7 @@ func (c *connection) receive(ctx context.Context, stream proto.Gateway_SyncServe
 		if err := c.take(report); err != nil {
 			return fmt.Errorf("read the report of node %q: %w", c.node, err)
 		}
+		c.routes.applied(report.GetApplied())
 		for _, volume := range report.GetRemovedVolumes() {
 			if err := retry.RetryOnConflict(retry.DefaultRetry, func() error { return c.releaseVolume(ctx, volume) }); err != nil {
 				c.Log.Warn("volume not released", "volume", volume, "cause", err)

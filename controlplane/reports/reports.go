@@ -29,3 +29,8 @@ type Silence struct {
 	// Lost says that it has lasted long enough for the node to be NotReady.
 	Lost bool
 }
+
+// Routed exists, under a pod's UID, while some connected node may send that pod new connections.
+type Routed struct {
+	metav1.ObjectMeta
+}

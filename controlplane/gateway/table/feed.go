@@ -4,8 +4,10 @@ package table
 
 import (
 	"fmt"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"coracle/controlplane/archives"
 	"coracle/controlplane/view"
@@ -30,6 +32,14 @@ type Feed struct {
 	due     *view.Due
 	tracker *view.Tracker
 	sent    map[view.Key]rows
+	held    map[types.UID]time.Time // the deleted pods that the node has not been told of, and until when
+}
+
+// Changes brings a table up to date. Each Service counts a pod anew.
+type Changes struct {
+	Entries []*proto.Entry
+	// Routed and Unrouted are the targets of the Services that were set, and of those that they replace.
+	Routed, Unrouted []types.UID
 }
 
 // Follow returns a feed whose first changes are the whole table.
@@ -42,7 +52,7 @@ func Follow(v *view.View, node string) *Feed {
 	}
 	due := view.NewDue()
 	due.Add(podsSubject)
-	return &Feed{node, due, v.Track(kinds, due.Add), map[view.Key]rows{}}
+	return &Feed{node, due, v.Track(kinds, due.Add), map[view.Key]rows{}, nil}
 }
 
 // Close ends the feed.
@@ -51,31 +61,49 @@ func (f *Feed) Close() { f.tracker.Close() }
 // Ready receives a value when there may be changes.
 func (f *Feed) Ready() <-chan struct{} { return f.due.Ready }
 
-// Changes returns the entries that bring the table up to date.
-func (f *Feed) Changes() ([]*proto.Entry, error) {
-	var entries []*proto.Entry
+// Changes returns what has changed since it was last called.
+func (f *Feed) Changes() (changes Changes, err error) {
 	for _, subject := range f.due.Take() {
 		var current rows
-		f.tracker.Read(subject, func(r *view.Reader) { current = sources[subject.Kind](r, subject, f.node) })
-		sent := f.sent[subject]
-		for key := range sent {
-			if current[key] == nil {
-				entries = append(entries, &proto.Entry{Key: key})
+		f.tracker.Read(subject, func(r *view.Reader) {
+			if current = sources[subject.Kind](r, subject, f.node); subject == podsSubject {
+				f.holdBackDeletions(r, current)
 			}
-		}
-		for key, row := range current {
-			if sent[key] != nil && unchanged(sent[key], row) {
-				continue
-			}
-			entry, err := encode(row)
-			if err != nil {
-				return nil, fmt.Errorf("encode %s: %w", key, err)
-			}
-			entries = append(entries, &proto.Entry{Key: key, Value: entry.GetValue()})
+		})
+		if err := changes.add(f.sent[subject], current); err != nil {
+			return changes, err
 		}
 		if f.sent[subject] = current; len(current) == 0 {
 			delete(f.sent, subject)
 		}
 	}
-	return entries, nil
+	return changes, nil
+}
+
+func (c *Changes) add(sent, current rows) error {
+	for key := range sent {
+		if current[key] == nil {
+			c.Entries = append(c.Entries, &proto.Entry{Key: key})
+			c.Unrouted = append(c.Unrouted, targetsOf(sent[key])...)
+		}
+	}
+	for key, row := range current {
+		if sent[key] != nil && unchanged(sent[key], row) {
+			continue
+		}
+		entry, err := encode(row)
+		if err != nil {
+			return fmt.Errorf("encode %s: %w", key, err)
+		}
+		c.Entries = append(c.Entries, &proto.Entry{Key: key, Value: entry.GetValue()})
+		c.Routed, c.Unrouted = append(c.Routed, targetsOf(row)...), append(c.Unrouted, targetsOf(sent[key])...)
+	}
+	return nil
+}
+
+func targetsOf(row any) []types.UID {
+	if service, isService := row.(*serviceRow); isService {
+		return service.targets
+	}
+	return nil
 }

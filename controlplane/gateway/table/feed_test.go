@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
@@ -25,12 +27,12 @@ func podUsing(uid, node, secret string) *corev1.Pod {
 
 func expect(t *testing.T, feed *table.Feed, want string) {
 	t.Helper()
-	entries, err := feed.Changes()
+	changes, err := feed.Changes()
 	if err != nil {
 		t.Fatal(err)
 	}
 	var lines []string
-	for _, entry := range entries {
+	for _, entry := range changes.Entries {
 		line := "+" + entry.GetKey()
 		if entry.GetValue() == nil {
 			line = "-" + entry.GetKey()
@@ -84,4 +86,30 @@ func TestASilentNodesEndpointsLeaveUnlessTheyAreTheLast(t *testing.T) {
 	expect(t, feed, "+Service ns/web 10.0.2.1")
 	v.Put(&reports.Silence{ObjectMeta: metav1.ObjectMeta{Name: "n2"}})
 	expect(t, feed, "+Service ns/web 10.0.1.1 10.0.2.1")
+}
+
+func TestANodeHearsOfADeletionOnceThePodIsUnroutedOrAfterTwoSeconds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		routed := func(uid string) *reports.Routed { return &reports.Routed{ObjectMeta: metav1.ObjectMeta{Name: uid}} }
+		v := view.New(podUsing("p", "n1", ""), podUsing("q", "n1", ""), routed("p"), routed("q"))
+		feed := table.Follow(v, "n1")
+		defer feed.Close()
+		expect(t, feed, "+Pod p; +Pod q")
+		for _, uid := range []string{"p", "q"} {
+			deleted := podUsing(uid, "n1", "")
+			deleted.DeletionTimestamp = new(metav1.Now())
+			v.Put(deleted)
+		}
+		began := time.Now()
+		<-feed.Ready()
+		expect(t, feed, "")
+		v.Remove(view.KeyOf(routed("p")))
+		<-feed.Ready()
+		expect(t, feed, "+Pod p")
+		<-feed.Ready()
+		expect(t, feed, "+Pod q")
+		if waited := time.Since(began); waited != 2*time.Second {
+			t.Errorf("waited %s", waited)
+		}
+	})
 }

@@ -16,7 +16,7 @@ import (
 )
 
 // rows maps a key to an object of the view, which is encoded only if it must
-// be sent, or to a ready *proto.Entry.
+// be sent, or to a ready *proto.Entry or *serviceRow.
 type rows map[string]any
 
 func encode(row any) (entry *proto.Entry, err error) {
@@ -34,6 +34,8 @@ func encode(row any) (entry *proto.Entry, err error) {
 	case *corev1.PersistentVolume:
 		data, err = row.Marshal()
 		return &proto.Entry{Value: &proto.Entry_Volume{Volume: data}}, err
+	case *serviceRow:
+		return row.Entry, nil
 	}
 	return row.(*proto.Entry), nil
 }
@@ -42,6 +44,8 @@ func unchanged(sent, current any) bool {
 	switch current := current.(type) {
 	case *proto.Entry:
 		return protobuf.Equal(sent.(*proto.Entry), current)
+	case *serviceRow:
+		return protobuf.Equal(sent.(*serviceRow).Entry, current.Entry) && slices.Equal(sent.(*serviceRow).targets, current.targets)
 	case *corev1.Pod:
 		return sent == current || onlyEchoes(sent.(*corev1.Pod), current)
 	}

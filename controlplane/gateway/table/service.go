@@ -7,12 +7,25 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
 	"coracle/controlplane/reports"
 	"coracle/controlplane/view"
 	"coracle/proto"
 )
+
+// serviceRow is a Service's entry, with the pods to which it sends new connections by choice.
+type serviceRow struct {
+	*proto.Entry
+	targets []types.UID
+}
+
+// endpoint's pod is empty if it is no pod's, or if that pod is terminating.
+type endpoint struct {
+	*proto.Endpoint
+	pod types.UID
+}
 
 func serviceRows(r *view.Reader, subject view.Key, _ string) rows {
 	service := view.Get[*corev1.Service](r, subject.Namespace, subject.Name)
@@ -26,10 +39,15 @@ func serviceRows(r *view.Reader, subject view.Key, _ string) rows {
 		ExternalLocal: spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal,
 		SourceRanges:  spec.LoadBalancerSourceRanges, HealthCheckNodePort: spec.HealthCheckNodePort, Selector: spec.Selector,
 	}
+	var targets []types.UID
 	if spec.Type == corev1.ServiceTypeExternalName {
 		row.ExternalName = spec.ExternalName
 	} else {
-		row.Endpoints = endpoints(r, service)
+		for _, endpoint := range endpoints(r, service) {
+			if row.Endpoints = append(row.Endpoints, endpoint.Endpoint); endpoint.pod != "" {
+				targets = append(targets, endpoint.pod)
+			}
+		}
 	}
 	if spec.ClusterIP != corev1.ClusterIPNone {
 		row.ClusterIp = spec.ClusterIP
@@ -47,19 +65,19 @@ func serviceRows(r *view.Reader, subject view.Key, _ string) rows {
 	if config := spec.SessionAffinityConfig; spec.SessionAffinity == corev1.ServiceAffinityClientIP && config != nil && config.ClientIP != nil {
 		row.AffinitySeconds = ptr.Deref(config.ClientIP.TimeoutSeconds, corev1.DefaultClientIPServiceAffinitySeconds)
 	}
-	return rows{subject.String(): &proto.Entry{Value: &proto.Entry_Service{Service: row}}}
+	return rows{subject.String(): &serviceRow{&proto.Entry{Value: &proto.Entry_Service{Service: row}}, targets}}
 }
 
 // endpoints leaves out those on silent nodes, unless that would leave none.
-func endpoints(r *view.Reader, service *corev1.Service) []*proto.Endpoint {
-	byIP := map[string]*proto.Endpoint{}
+func endpoints(r *view.Reader, service *corev1.Service) []*endpoint {
+	byIP := map[string]*endpoint{}
 	selector := labels.SelectorFromValidatedSet(labels.Set{discoveryv1.LabelServiceName: service.Name})
 	for _, slice := range view.Matching[*discoveryv1.EndpointSlice](r, service.Namespace, selector) {
 		if slice.AddressType == discoveryv1.AddressTypeIPv4 {
 			addSlice(byIP, slice)
 		}
 	}
-	var all, heard []*proto.Endpoint
+	var all, heard []*endpoint
 	for _, ip := range slices.Sorted(maps.Keys(byIP)) {
 		all = append(all, byIP[ip])
 		if view.Get[*reports.Silence](r, "", byIP[ip].GetNode()) == nil {
@@ -73,18 +91,21 @@ func endpoints(r *view.Reader, service *corev1.Service) []*proto.Endpoint {
 }
 
 // addSlice merges by address, because an endpoint's ports can be spread over several slices.
-func addSlice(byIP map[string]*proto.Endpoint, slice *discoveryv1.EndpointSlice) {
-	for _, endpoint := range slice.Endpoints {
-		ready := ptr.Deref(endpoint.Conditions.Ready, true)
-		draining := ptr.Deref(endpoint.Conditions.Serving, true) && ptr.Deref(endpoint.Conditions.Terminating, false)
-		if len(endpoint.Addresses) == 0 || !ready && !draining {
+func addSlice(byIP map[string]*endpoint, slice *discoveryv1.EndpointSlice) {
+	for _, listed := range slice.Endpoints {
+		ready, terminating := ptr.Deref(listed.Conditions.Ready, true), ptr.Deref(listed.Conditions.Terminating, false)
+		draining := terminating && ptr.Deref(listed.Conditions.Serving, true)
+		if len(listed.Addresses) == 0 || !ready && !draining {
 			continue
 		}
-		ip := endpoint.Addresses[0]
+		ip := listed.Addresses[0]
 		if byIP[ip] == nil {
-			byIP[ip] = &proto.Endpoint{
-				Ip: ip, Hostname: ptr.Deref(endpoint.Hostname, ""), Node: ptr.Deref(endpoint.NodeName, ""),
+			byIP[ip] = &endpoint{Endpoint: &proto.Endpoint{
+				Ip: ip, Hostname: ptr.Deref(listed.Hostname, ""), Node: ptr.Deref(listed.NodeName, ""),
 				Ports: map[string]int32{}, Terminating: !ready,
+			}}
+			if listed.TargetRef != nil && !terminating {
+				byIP[ip].pod = listed.TargetRef.UID
 			}
 		}
 		for _, port := range slice.Ports {
