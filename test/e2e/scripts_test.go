@@ -15,7 +15,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 )
 
-const scriptTimeout = 5 * time.Minute
+const scriptTimeout, longScriptTimeout = 5 * time.Minute, time.Hour
 
 // script is a file in testdata, with what its marker lines ask for.
 type script struct {
@@ -125,7 +125,7 @@ func (s script) run(t *testing.T, m *machine, namespace, kubeconfig string) {
 	}()
 	testscript.RunT(sameGoroutine{t}, testscript.Params{
 		Files:     []string{s.file},
-		Deadline:  time.Now().Add(scriptTimeout),
+		Deadline:  time.Now().Add(map[bool]time.Duration{false: scriptTimeout, true: longScriptTimeout}[*long]),
 		Cmds:      commands,
 		Condition: condition,
 		Setup: func(env *testscript.Env) error {
