@@ -29,13 +29,10 @@ func setResources(resources *specs.LinuxResources, in Input) {
 }
 
 // PodResources is for the cgroup that holds a pod's containers. A resource is
-// limited there if the pod, or every one of its containers, limits it.
+// limited there if every one of them limits it.
 func PodResources(pod *corev1.Pod) *specs.LinuxResources {
 	total := resource.PodLimits(pod, resource.PodResourcesOptions{})
 	for name := range total {
-		if pod.Spec.Resources != nil && !new(pod.Spec.Resources.Limits[name]).IsZero() {
-			continue
-		}
 		unlimited := func(c corev1.Container) bool { return new(c.Resources.Limits[name]).IsZero() }
 		if slices.ContainsFunc(pod.Spec.Containers, unlimited) || slices.ContainsFunc(pod.Spec.InitContainers, unlimited) {
 			delete(total, name)

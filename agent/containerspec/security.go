@@ -45,9 +45,6 @@ func confine(spec *specs.Spec, host *Host, security *corev1.SecurityContext) err
 	if host.CgroupV2 {
 		spec.Linux.Namespaces = append(spec.Linux.Namespaces, specs.LinuxNamespace{Type: specs.CgroupNamespace})
 	}
-	if security.ProcMount != nil && *security.ProcMount == corev1.UnmaskedProcMount {
-		spec.Linux.MaskedPaths, spec.Linux.ReadonlyPaths = nil, nil
-	}
 	granted, err := capabilities(spec.Process.Capabilities.Bounding, host.Capabilities, cmp.Or(security.Capabilities, &corev1.Capabilities{}))
 	if err != nil {
 		return err

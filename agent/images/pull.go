@@ -2,6 +2,7 @@ package images
 
 import (
 	"context"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"net"
@@ -158,9 +159,12 @@ func timedOut(err error) bool {
 func explain(err error, registry string) error {
 	status, _ := errors.AsType[remoteerrors.ErrUnexpectedStatus](err)
 	network, _ := errors.AsType[*net.OpError](err)
+	_, untrusted := errors.AsType[x509.UnknownAuthorityError](err)
 	switch {
+	case untrusted:
+		return fmt.Errorf("%w; set ca for registry %s in /etc/coracle/agent.yaml", err, registry)
 	case errors.Is(err, http.ErrSchemeMismatch):
-		return fmt.Errorf("%w; set plainHTTP for registry %s in the settings", err, registry)
+		return fmt.Errorf("%w; set plainHTTP for registry %s in /etc/coracle/agent.yaml", err, registry)
 	case network != nil && network.Op != "remote error", timedOut(err):
 		return fmt.Errorf("%w: %w; without a registry, use `coracle image import`", ErrUnreachable, err)
 	case errdefs.IsNotFound(err):

@@ -81,6 +81,9 @@ func (c *cursor) readOn(visit func(record) error) error {
 // seekTail moves to the segment where the last lines begin, and returns how
 // many lines of it come before them.
 func (c *cursor) seekTail(lines int64) (skip int64, err error) {
+	if lines == 0 {
+		return 0, c.seekEnd()
+	}
 	var found int64
 	newestFirst := segments(c.dir)
 	slices.Reverse(newestFirst)
@@ -97,7 +100,7 @@ func (c *cursor) seekTail(lines int64) (skip int64, err error) {
 		if err != nil {
 			return 0, err
 		}
-		if age == 0 && unfinished && lines > 0 {
+		if age == 0 && unfinished {
 			found++
 		}
 		if found > lines {
@@ -105,6 +108,14 @@ func (c *cursor) seekTail(lines int64) (skip int64, err error) {
 		}
 	}
 	return max(0, found-lines), nil
+}
+
+func (c *cursor) seekEnd() error {
+	numbers := segments(c.dir)
+	if len(numbers) == 0 {
+		return nil
+	}
+	return c.readSegment(numbers[len(numbers)-1], func(record) error { return nil })
 }
 
 func (c *cursor) close() {

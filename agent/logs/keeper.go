@@ -12,6 +12,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"coracle/internal/wakeup"
 )
 
 // The keeper takes one request on a connection: a line of tab-separated words.
@@ -35,7 +37,7 @@ type keeper struct {
 type openLog struct {
 	mu       sync.Mutex
 	writer   writer
-	watchers map[chan struct{}]bool
+	watchers map[wakeup.Signal]bool
 	ended    chan struct{}
 }
 
@@ -75,7 +77,7 @@ func (k *keeper) collect(dir, fifoDir string) error {
 	if k.open[dir] != nil {
 		return nil
 	}
-	log := &openLog{writer: writer{dir: dir, segmentBytes: segmentBytes}, watchers: map[chan struct{}]bool{}, ended: make(chan struct{})}
+	log := &openLog{writer: writer{dir: dir, segmentBytes: segmentBytes}, watchers: map[wakeup.Signal]bool{}, ended: make(chan struct{})}
 	k.open[dir] = log
 	var streams sync.WaitGroup
 	var failure error
@@ -121,10 +123,7 @@ func (l *openLog) write(stream string, chunk []byte) {
 	defer l.mu.Unlock()
 	l.writer.write(time.Now(), stream, chunk)
 	for watcher := range l.watchers {
-		select {
-		case watcher <- struct{}{}:
-		default:
-		}
+		watcher.Raise()
 	}
 }
 
@@ -135,8 +134,8 @@ func (k *keeper) watch(dir string, conn net.Conn) {
 	if log == nil {
 		return
 	}
-	written, gone := make(chan struct{}, 1), make(chan struct{})
-	written <- struct{}{}
+	written, gone := wakeup.New(), make(chan struct{})
+	written.Raise()
 	log.mu.Lock()
 	log.watchers[written] = true
 	log.mu.Unlock()

@@ -54,13 +54,13 @@ func (l Log) Print(ctx context.Context, options Options, out io.Writer) error {
 	return err
 }
 
-// Relay copies what the container prints from now on, as it comes, until the
-// log ends. It calls attached once nothing later can be missed.
-func (l Log) Relay(ctx context.Context, stdout, stderr io.Writer, attached func()) error {
+// Relay copies what the container prints, as it comes, until the log ends.
+// It calls attached once nothing later can be missed.
+func (l Log) Relay(ctx context.Context, fromStart bool, stdout, stderr io.Writer, attached func()) error {
 	place := newCursor(l.Dir)
 	defer place.close()
-	if numbers := segments(l.Dir); len(numbers) > 0 {
-		if err := place.readSegment(numbers[len(numbers)-1], func(record) error { return nil }); err != nil {
+	if !fromStart {
+		if err := place.seekEnd(); err != nil {
 			return err
 		}
 	}

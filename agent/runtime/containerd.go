@@ -9,12 +9,13 @@ import (
 	"time"
 
 	containerd "github.com/containerd/containerd/v2/client"
+	"github.com/containerd/log"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/credentials/insecure"
 
-	"coracle/agent/daemon"
 	"coracle/agent/images"
+	"coracle/agent/resident"
 )
 
 const namespace = "coracle"
@@ -46,6 +47,10 @@ func (r *Runtime) describeContainerd() error {
 	if _, err := exec.LookPath("containerd"); err != nil {
 		return fmt.Errorf("%w; install the package containerd", err)
 	}
+	// The client would log, in a format of its own, the errors that it also returns.
+	if err := log.SetLevel("error"); err != nil {
+		return err
+	}
 	state := r.containerdState()
 	socket, configFile := filepath.Join(state, "containerd.sock"), filepath.Join(state, "config.toml")
 	err := os.WriteFile(configFile, fmt.Appendf(nil, containerdConfig, r.containerdRoot(), state, socket), 0o600)
@@ -65,7 +70,7 @@ func (r *Runtime) describeContainerd() error {
 	}
 	r.tasks = r.client.TaskService()
 	r.Images = images.NewStore(r.client, r.containerdRoot(), r.config.Registries)
-	r.containerd = &daemon.Daemon{
+	r.containerd = &resident.Process{
 		Program: "containerd", Args: []string{"containerd", "--config", configFile}, Output: filepath.Join(state, "containerd.log"),
 		Ready: func(ctx context.Context) error {
 			_, err := r.client.Version(ctx)

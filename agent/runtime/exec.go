@@ -35,13 +35,7 @@ type Streams struct {
 	Resizes <-chan Size
 }
 
-func (r *Runtime) findLive(id string) (*run, error) {
-	run := r.find(id)
-	if run == nil || run.hasExited() {
-		return nil, errors.New("the container is not running")
-	}
-	return run, nil
-}
+var errNotRunning = errors.New("the container is not running")
 
 // RunCommand runs a probe's or hook's command in a container, and returns the
 // first 10 KiB of its output. When ctx ends it kills the command and returns ctx's error.
@@ -66,8 +60,8 @@ func (w *headWriter) Write(data []byte) (int, error) {
 // Exec runs a command in a container, as its main process runs, and returns
 // after its last output. When ctx ends it kills the command.
 func (r *Runtime) Exec(ctx context.Context, id string, command []string, streams Streams) (exitCode int32, err error) {
-	if _, err := r.findLive(id); err != nil {
-		return 0, err
+	if !r.find(id).isLive() {
+		return 0, errNotRunning
 	}
 	if len(command) == 0 {
 		return 0, errors.New("no command given")

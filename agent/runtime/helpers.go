@@ -9,8 +9,8 @@ import (
 	"path/filepath"
 	"syscall"
 
-	"coracle/agent/daemon"
 	"coracle/agent/logs"
+	"coracle/agent/resident"
 )
 
 // The first arguments that make the agent's binary a helper.
@@ -46,9 +46,9 @@ func keepLogs(socket string) error {
 
 func (r *Runtime) keeperSocket() string { return filepath.Join(r.containerdState(), "keeper.sock") }
 
-func (r *Runtime) describeKeeper() (*daemon.Daemon, error) {
+func (r *Runtime) describeKeeper() (*resident.Process, error) {
 	self, err := os.Executable()
-	return &daemon.Daemon{
+	return &resident.Process{
 		Program: self, Args: []string{"coracle-agent", keepLogsCommand, r.keeperSocket()}, Env: []string{"GOMAXPROCS=1"},
 		Output: filepath.Join(r.containerdState(), "keeper.log"),
 		Ready:  func(ctx context.Context) error { return logs.AwaitKeeper(ctx, r.keeperSocket()) },

@@ -5,9 +5,13 @@ import (
 	"context"
 	"errors"
 	"io"
+	"time"
 
 	"coracle/agent/logs"
 )
+
+// replayPeriod is how long after a start the first viewer also gets what was printed before it attached.
+const replayPeriod = 10 * time.Second
 
 // PrintLog writes a run's log to out. For a run that has ended, that is all that it printed.
 func (r *Runtime) PrintLog(ctx context.Context, id string, options logs.Options, out io.Writer) error {
@@ -15,7 +19,8 @@ func (r *Runtime) PrintLog(ctx context.Context, id string, options logs.Options,
 	if run == nil {
 		return errors.New("the container has been removed, and its log with it")
 	}
-	if run.hasExited() {
+	run.viewed.Store(true)
+	if !run.isLive() {
 		if err := r.logOf(id).AwaitEnd(ctx); err != nil {
 			return err
 		}
@@ -45,9 +50,11 @@ func (w *tailWriter) Write(data []byte) (int, error) {
 // does. The end of Stdin detaches too, unless the container has stdinOnce: then
 // it is the end of the container's input.
 func (r *Runtime) Attach(ctx context.Context, id string, streams Streams) error {
-	run, err := r.findLive(id)
-	if err != nil {
-		return err
+	run := r.find(id)
+	// `kubectl run -i` attaches just after the start, when a quick command has already printed.
+	fromStart := run != nil && time.Since(run.StartedAt) < replayPeriod && !run.viewed.Swap(true)
+	if !fromStart && !run.isLive() {
+		return errNotRunning
 	}
 	attachment, detach := context.WithCancel(ctx)
 	defer detach()
@@ -61,13 +68,16 @@ func (r *Runtime) Attach(ctx context.Context, id string, streams Streams) error 
 			return
 		}
 		feed(attachment, r.runDir(id), streams.Stdin)
+		if !run.isLive() {
+			return // the output ends by itself
+		}
 		if run.StdinOnce && !run.TTY {
 			main.closeStdin(ctx)
 		} else {
 			detach()
 		}
 	}
-	err = r.logOf(id).Relay(attachment, cmp.Or(streams.Stdout, io.Discard), cmp.Or(streams.Stderr, io.Discard), func() { go input() })
+	err := r.logOf(id).Relay(attachment, fromStart, cmp.Or(streams.Stdout, io.Discard), cmp.Or(streams.Stderr, io.Discard), func() { go input() })
 	if attachment.Err() != nil {
 		return ctx.Err()
 	}

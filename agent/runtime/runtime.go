@@ -27,9 +27,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"coracle/agent/containerspec"
-	"coracle/agent/daemon"
 	"coracle/agent/images"
 	"coracle/agent/logs"
+	"coracle/agent/resident"
 )
 
 // Runtime is the node's containers and images.
@@ -39,7 +39,7 @@ type Runtime struct {
 	config             Config
 	log                *slog.Logger
 	host               *containerspec.Host
-	containerd, keeper *daemon.Daemon
+	containerd, keeper *resident.Process
 	client             *containerd.Client
 	tasks              tasks.TasksClient
 	version            string

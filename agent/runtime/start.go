@@ -70,13 +70,9 @@ func newID() string {
 
 func newRecord(launch Launch) (*record, error) {
 	pod, container := launch.Pod, launch.Container
-	name := cmp.Or(launch.Image.Config.StopSignal, "SIGTERM")
-	if container.Lifecycle != nil && container.Lifecycle.StopSignal != nil {
-		name = string(*container.Lifecycle.StopSignal)
-	}
-	stopSignal, err := signal.ParseSignal(name)
+	stopSignal, err := signal.ParseSignal(cmp.Or(launch.Image.Config.StopSignal, "SIGTERM"))
 	if err != nil {
-		return nil, fmt.Errorf("stop signal: %w", err)
+		return nil, fmt.Errorf("the image's stop signal: %w", err)
 	}
 	return &record{
 		Version: recordVersion, StopSignal: stopSignal, TTY: container.TTY, Stdin: container.Stdin, StdinOnce: container.StdinOnce,

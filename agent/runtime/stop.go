@@ -24,12 +24,16 @@ func (r *Runtime) await(ctx context.Context, event <-chan struct{}) error {
 	}
 }
 
-func (run *run) hasExited() bool {
+// isLive is false for nil.
+func (run *run) isLive() bool {
+	if run == nil {
+		return false
+	}
 	select {
 	case <-run.exited:
-		return true
-	default:
 		return false
+	default:
+		return true
 	}
 }
 
@@ -37,7 +41,7 @@ func (run *run) hasExited() bool {
 // shows the exit. A second call may shorten the wait.
 func (r *Runtime) Stop(ctx context.Context, id string, grace time.Duration) error {
 	run := r.find(id)
-	if run == nil || run.hasExited() {
+	if !run.isLive() {
 		return nil
 	}
 	// To many programs, a second signal means "stop at once".

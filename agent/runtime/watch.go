@@ -13,7 +13,8 @@ type run struct {
 	record
 	// exited closes once Exit is set, and finished once only the record and the whole log are left.
 	exited, finished chan struct{}
-	signalled        atomic.Bool
+	// viewed says that a user has been shown some of its output.
+	signalled, viewed atomic.Bool
 }
 
 func (r *Runtime) add(record record) *run {

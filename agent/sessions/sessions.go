@@ -118,8 +118,8 @@ func logOptions(asked *corev1.PodLogOptions, now time.Time) logs.Options {
 
 func (s *session) interact(ctx context.Context, terminal *proto.Terminal, connect func(id string, streams runtime.Streams) error) error {
 	runs := s.runs()
-	if len(runs) == 0 || runs[len(runs)-1].Exit != nil {
-		return fmt.Errorf("%s is not running", s.subject())
+	if len(runs) == 0 {
+		return fmt.Errorf("%s is waiting to start", s.subject())
 	}
 	if err := s.begin(); err != nil {
 		return err
@@ -137,7 +137,10 @@ func (s *session) interact(ctx context.Context, terminal *proto.Terminal, connec
 	if streams.TTY {
 		streams.Size = s.firstSize(ctx)
 	}
-	return connect(runs[len(runs)-1].ID, streams)
+	if err := connect(runs[len(runs)-1].ID, streams); err != nil {
+		return fmt.Errorf("%s: %w", s.subject(), err)
+	}
+	return nil
 }
 
 func (s *session) forward(ctx context.Context, dial Dial, port int32) error {

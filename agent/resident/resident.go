@@ -1,6 +1,6 @@
-// Package daemon keeps one copy of a process running that outlives the agent.
+// Package resident keeps one copy of a process running that outlives the agent.
 // The process is known by its command line, so there is no record of it to lose.
-package daemon
+package resident
 
 import (
 	"context"
@@ -22,8 +22,8 @@ const (
 	readyTimeout = time.Minute
 )
 
-// Daemon describes the process.
-type Daemon struct {
+// Process describes what to keep running.
+type Process struct {
 	// Program is looked up in PATH. Args, with the process's name first, must be unique to it.
 	Program string
 	Args    []string
@@ -39,36 +39,36 @@ type Daemon struct {
 }
 
 // Start adopts the process or starts it, and returns once it is ready.
-func (d *Daemon) Start(ctx context.Context) error {
-	pid := d.Find()
+func (p *Process) Start(ctx context.Context) error {
+	pid := p.Find()
 	if pid == 0 {
 		var err error
-		if pid, err = d.spawn(); err != nil {
-			return fmt.Errorf("start %s: %w", d.Args[0], err)
+		if pid, err = p.spawn(); err != nil {
+			return fmt.Errorf("start %s: %w", p.Args[0], err)
 		}
 	}
 	ctx, cancel := context.WithTimeout(ctx, readyTimeout)
 	defer cancel()
-	if err := d.watch(pid, cancel); err != nil {
-		return fmt.Errorf("watch %s: %w", d.Args[0], err)
+	if err := p.watch(pid, cancel); err != nil {
+		return fmt.Errorf("watch %s: %w", p.Args[0], err)
 	}
-	if err := d.Ready(ctx); err != nil {
-		d.Release()
-		return fmt.Errorf("%s did not start: %w; it last said %q", d.Args[0], err, d.lastWords())
+	if err := p.Ready(ctx); err != nil {
+		p.Release()
+		return fmt.Errorf("%s did not start: %w; it last said %q", p.Args[0], err, p.lastWords())
 	}
 	return nil
 }
 
 // Supervise starts the process again whenever it ends, and then calls restarted.
-func (d *Daemon) Supervise(ctx context.Context, log *slog.Logger, restarted func()) {
+func (p *Process) Supervise(ctx context.Context, log *slog.Logger, restarted func()) {
 	for {
 		began := time.Now()
 		select {
 		case <-ctx.Done():
 			return
-		case <-d.ended:
+		case <-p.ended:
 		}
-		log.Warn("process ended; starting it again", "name", d.Args[0], "said", d.lastWords())
+		log.Warn("process ended; starting it again", "name", p.Args[0], "said", p.lastWords())
 		for {
 			select {
 			case <-ctx.Done():
@@ -76,7 +76,7 @@ func (d *Daemon) Supervise(ctx context.Context, log *slog.Logger, restarted func
 			case <-time.After(restartDelay - time.Since(began)):
 			}
 			began = time.Now()
-			err := d.Start(ctx)
+			err := p.Start(ctx)
 			if err == nil {
 				break
 			}
@@ -87,16 +87,16 @@ func (d *Daemon) Supervise(ctx context.Context, log *slog.Logger, restarted func
 }
 
 // Release stops watching the process, and leaves it running.
-func (d *Daemon) Release() {
-	if d.pidfd != nil {
-		d.pidfd.Close()
-		<-d.ended
+func (p *Process) Release() {
+	if p.pidfd != nil {
+		p.pidfd.Close()
+		<-p.ended
 	}
 }
 
 // Find returns the process's ID, or 0.
-func (d *Daemon) Find() int {
-	commandLine := strings.Join(d.Args, "\x00") + "\x00"
+func (p *Process) Find() int {
+	commandLine := strings.Join(p.Args, "\x00") + "\x00"
 	own, _ := os.Readlink("/proc/self/ns/pid")
 	processes, _ := filepath.Glob("/proc/[0-9]*")
 	for _, process := range processes {
@@ -117,15 +117,15 @@ func ownedByCaller(path string) bool {
 	return unix.Stat(path, &stat) == nil && int(stat.Uid) == os.Geteuid()
 }
 
-func (d *Daemon) spawn() (int, error) {
-	output, err := os.OpenFile(d.Output, os.O_WRONLY|os.O_CREATE|os.O_TRUNC|os.O_APPEND, 0o600)
+func (p *Process) spawn() (int, error) {
+	output, err := os.OpenFile(p.Output, os.O_WRONLY|os.O_CREATE|os.O_TRUNC|os.O_APPEND, 0o600)
 	if err != nil {
 		return 0, err
 	}
 	defer output.Close()
-	command := exec.Command(d.Program)
-	command.Args, command.Dir = d.Args, "/"
-	command.Env = append([]string{"PATH=" + os.Getenv("PATH")}, d.Env...)
+	command := exec.Command(p.Program)
+	command.Args, command.Dir = p.Args, "/"
+	command.Env = append([]string{"PATH=" + os.Getenv("PATH")}, p.Env...)
 	command.Stdout, command.Stderr = output, output
 	command.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if err := command.Start(); err != nil {
@@ -135,8 +135,8 @@ func (d *Daemon) spawn() (int, error) {
 	return pid, command.Process.Release()
 }
 
-// watch closes d.ended and calls ended when the process ends, child or not.
-func (d *Daemon) watch(pid int, ended func()) error {
+// watch closes p.ended and calls ended when the process ends, child or not.
+func (p *Process) watch(pid int, ended func()) error {
 	fd, err := unix.PidfdOpen(pid, unix.PIDFD_NONBLOCK)
 	if err != nil {
 		return err
@@ -146,7 +146,7 @@ func (d *Daemon) watch(pid int, ended func()) error {
 	if err != nil {
 		return err
 	}
-	d.pidfd, d.ended = pidfd, done
+	p.pidfd, p.ended = pidfd, done
 	go func() {
 		defer close(done)
 		defer ended()
@@ -163,8 +163,8 @@ func (d *Daemon) watch(pid int, ended func()) error {
 	return nil
 }
 
-func (d *Daemon) lastWords() string {
-	output, _ := os.ReadFile(d.Output)
+func (p *Process) lastWords() string {
+	output, _ := os.ReadFile(p.Output)
 	text := strings.TrimSpace(string(output))
 	return text[strings.LastIndexByte(text, '\n')+1:]
 }

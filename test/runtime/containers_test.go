@@ -1,0 +1,215 @@
+package runtime
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"golang.org/x/sys/unix"
+	corev1 "k8s.io/api/core/v1"
+
+	"coracle/agent/runtime"
+	"coracle/agent/usage"
+)
+
+func TestContainers(t *testing.T) {
+	for _, ociRuntime := range []string{"crun", "runc"} {
+		t.Run(ociRuntime, func(t *testing.T) {
+			t.Parallel()
+			shared := newNode(t, ociRuntime)
+			for name, test := range map[string]func(*testing.T, *node){
+				"stop": testStop, "start error": testStartError, "image settings": testImageSettings, "mounts": testMounts,
+				"exec": testExec, "terminal": testTerminal, "seccomp": testSeccomp, "usage": testUsage,
+			} {
+				t.Run(name, func(t *testing.T) {
+					n := *shared
+					n.t = t
+					test(t, &n)
+				})
+			}
+		})
+	}
+}
+
+func testStop(t *testing.T, n *node) {
+	must(n.Images.Import(t.Context(), archiveOf("polite", busybox(v1.Config{StopSignal: "SIGUSR1"}))))
+	launch := launchOf(n.Runtime, n.config, "polite", `trap "exit 5" USR1; echo ready; while :; do sleep 0.02; done`)
+	polite, deaf := must(n.Start(t.Context(), launch)), n.start("sleep 1000")
+	expect(t, "a repeated start", must(n.Start(t.Context(), launch)).ID, polite.ID)
+	eventually(t, "the trap is set", func() bool { return n.logOf(polite) != "" })
+	check(n.Stop(t.Context(), polite.ID, time.Hour))
+	expect(t, "exit code after the image's signal", n.exitOf(polite).Code, 5)
+	check(n.Stop(t.Context(), deaf.ID, 10*time.Millisecond))
+	expect(t, "exit code after the grace", n.exitOf(deaf).Code, 137)
+
+	check(n.StopPod(t.Context(), polite.PodUID))
+	expect(t, "log of a stopped pod", must(n.LogTail(t.Context(), polite.ID, 1, 4)), "ady\n")
+}
+
+func testStartError(t *testing.T, n *node) {
+	launch := n.launch("")
+	launch.Command = []string{"missing"}
+	exit := n.exitOf(must(n.Start(t.Context(), launch)))
+	if exit.Reason != "StartError" || !strings.Contains(exit.Message, "missing") {
+		t.Errorf("exit is %+v", exit)
+	}
+
+	launch = n.launch("true")
+	launch.Pod.Spec.SecurityContext = &corev1.PodSecurityContext{Sysctls: []corev1.Sysctl{{Name: "kernel.no_such_setting", Value: "1"}}}
+	_, err := n.Start(t.Context(), launch)
+	if _, is := errors.AsType[*runtime.ConfigError](err); !is || !strings.Contains(err.Error(), "on the node") {
+		t.Errorf("a machine-wide sysctl gave %v", err)
+	}
+	expect(t, "runs after an error", len(n.Containers(launch.Pod.UID)), 0)
+}
+
+func testImageSettings(t *testing.T, n *node) {
+	must(n.Images.Import(t.Context(), archiveOf("database", busybox(
+		v1.Config{User: "db", WorkingDir: "/data", Env: []string{"A=image", "B=image"}, Volumes: map[string]struct{}{"/data": {}}},
+		layer(map[string]string{
+			"data/seed": "seed\n", "etc/passwd": "->/accounts", "accounts": "db:x:70:71::/var/db:/bin/sh\n", "etc/group": "staff:x:50:db\n",
+		})))))
+	launch := launchOf(n.Runtime, n.config, "database", "id -u; id -G; echo $HOME $PWD $A $B $HOSTNAME; cat seed")
+	launch.Env = []string{"B=pod"}
+	expect(t, "output", n.output(launch), "70\n71 50\n/var/db /data image pod pod\nseed\n")
+
+	launch = launchOf(n.Runtime, n.config, "database", "touch /data/new && ! touch /new 2>/dev/null && ls /data | xargs")
+	launch.Container.SecurityContext = &corev1.SecurityContext{RunAsUser: new(int64(0)), ReadOnlyRootFilesystem: new(true)}
+	expect(t, "a volume under a read-only root", n.output(launch), "new seed\n")
+}
+
+func testMounts(t *testing.T, n *node) {
+	host := n.config.RunDir + "/volume"
+	mountAt := func(dir string) {
+		check(os.MkdirAll(dir, 0o755))
+		check(unix.Mount("test", dir, "tmpfs", 0, ""))
+		check(os.WriteFile(dir+"/mounted", nil, 0o644))
+	}
+	mountAt(host)
+	mountAt(host + "/early")
+	launch := n.launch(awaitFlag("mounted") + "ls /*/late/mounted; touch /follows/early/a && ! touch /sealed/early/b 2>/dev/null && echo sealed")
+	launch.Mounts = append(launch.Mounts,
+		runtime.Mount{Source: host, Destination: "/follows", ReadOnly: true, Propagation: corev1.MountPropagationHostToContainer},
+		runtime.Mount{Source: host, Destination: "/sealed", ReadOnly: true, RecursiveReadOnly: true})
+	must(n.Start(t.Context(), launch))
+	mountAt(host + "/late")
+	n.raiseFlag("mounted")
+	expect(t, "output", n.output(launch), "/follows/late/mounted\nsealed\n")
+
+	launch = n.launch("mkdir /both/back && mount -t tmpfs test /both/back && touch /both/back/mounted")
+	launch.Container.SecurityContext = &corev1.SecurityContext{Privileged: new(true)}
+	launch.Mounts = []runtime.Mount{{Source: host, Destination: "/both", Propagation: corev1.MountPropagationBidirectional}}
+	expect(t, "output", n.output(launch), "")
+	must(os.Stat(host + "/back/mounted"))
+
+	check(unix.Mount("", host, "", unix.MS_PRIVATE, ""))
+	launch.Attempt++
+	if _, err := n.Start(t.Context(), launch); err == nil || !strings.HasSuffix(err.Error(), "mount --make-rshared "+host) {
+		t.Errorf("propagation from a private mount gave %v", err)
+	}
+}
+
+// stalledWriter takes nothing until the process is gone, and the shim would have given up.
+type stalledWriter struct{ bytes int }
+
+func (w *stalledWriter) Write(data []byte) (int, error) {
+	if w.bytes == 0 {
+		time.Sleep(2500 * time.Millisecond)
+	}
+	w.bytes += len(data)
+	return len(data), nil
+}
+
+func testExec(t *testing.T, n *node) {
+	id := n.start("sleep 1000").ID
+	shell := func(script string) []string { return []string{"sh", "-c", script} }
+	output, code, err := n.RunCommand(t.Context(), id, shell("seq 100000; exit 3"))
+	if len(output) != 10<<10 || code != 3 || err != nil {
+		t.Errorf("got %d bytes, code %d, %v", len(output), code, err)
+	}
+
+	var slow stalledWriter
+	must(n.Exec(t.Context(), id, shell("head -c 120000 /dev/zero"), runtime.Streams{Stdout: &slow}))
+	expect(t, "bytes that reach a slow client", slow.bytes, 120000)
+
+	running := func() bool {
+		_, code, err := n.RunCommand(t.Context(), id, shell("ps | grep -q 'sleep 200[0]'"))
+		return must(code, err) == 0
+	}
+	ctx, cancel := context.WithCancel(t.Context())
+	result := make(chan error)
+	go func() {
+		_, _, err := n.RunCommand(ctx, id, []string{"busybox", "sleep", "2000"})
+		result <- err
+	}()
+	eventually(t, "the command starts", running)
+	cancel()
+	expect(t, "an abandoned command", <-result, context.Canceled)
+	eventually(t, "the command is killed", func() bool { return !running() })
+
+	output, _, err = n.RunCommand(t.Context(), id, shell("sleep 3000 & echo started"))
+	expect(t, "a command that leaves a child", string(must(output, err)), "started\n")
+}
+
+func testTerminal(t *testing.T, n *node) {
+	id := n.start("sleep 1000").ID
+	sizes := make(chan runtime.Size)
+	screen, output := io.Pipe()
+	go func() {
+		_, err := n.Exec(t.Context(), id, []string{"sh", "-c", `stty size; until [ "$(stty size)" = "50 120" ]; do sleep 0.02; done; echo resized`},
+			runtime.Streams{Stdout: output, TTY: true, Size: runtime.Size{Width: 80, Height: 24}, Resizes: sizes})
+		output.CloseWithError(err)
+	}()
+	first := make([]byte, len("24 80\r\n"))
+	must(io.ReadFull(screen, first))
+	sizes <- runtime.Size{Width: 120, Height: 50}
+	expect(t, "screen", string(first)+string(must(io.ReadAll(screen))), "24 80\r\nresized\r\n")
+}
+
+func testSeccomp(t *testing.T, n *node) {
+	check(os.MkdirAll(n.config.DataDir+"/seccomp", 0o755))
+	check(os.WriteFile(n.config.DataDir+"/seccomp/no-mkdir.json",
+		[]byte(`{"defaultAction": "SCMP_ACT_ALLOW", "syscalls": [{"names": ["mkdir", "mkdirat"], "action": "SCMP_ACT_ERRNO"}]}`), 0o644))
+	for script, profile := range map[string]*corev1.SeccompProfile{
+		"mkdir /new":      {Type: corev1.SeccompProfileTypeLocalhost, LocalhostProfile: new("no-mkdir.json")},
+		"unshare -U true": {Type: corev1.SeccompProfileTypeRuntimeDefault},
+	} {
+		launch := n.launch(script)
+		launch.Pod.Spec.SecurityContext = &corev1.PodSecurityContext{SeccompProfile: profile}
+		if output := n.output(launch); !strings.Contains(output, "not permitted") {
+			t.Errorf("%s printed %q", script, output)
+		}
+	}
+}
+
+func testUsage(t *testing.T, n *node) {
+	meter := usage.NewMeter(n.Runtime)
+	busy := n.start("head -c 20000000 /dev/zero >/dev/shm/held; while :; do sleep 0.02; done")
+	eventually(t, "the container's use shows", func() bool {
+		sample := must(meter.Sample())
+		for _, container := range sample.Containers {
+			if used := container.Consumption; container.Pod.Uid == string(busy.PodUID) {
+				return used.CpuNanocores > 0 && used.WorkingSetBytes > 20e6 && sample.Node.WorkingSetBytes > used.WorkingSetBytes
+			}
+		}
+		return false
+	})
+	check(n.RemovePod(t.Context(), busy.PodUID))
+}
+
+func BenchmarkStart(b *testing.B) {
+	n := newNode(b, "")
+	for b.Loop() {
+		container := n.start("sleep 1000")
+		b.StopTimer()
+		check(n.RemovePod(b.Context(), container.PodUID))
+		// Back to back, starts would share the kernel's wait for a cgroup move.
+		time.Sleep(100 * time.Millisecond)
+		b.StartTimer()
+	}
+}

@@ -1,0 +1,162 @@
+package runtime
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"coracle/agent/logs"
+	"coracle/agent/runtime"
+)
+
+func TestContainersOutliveAgentAndContainerd(t *testing.T) {
+	t.Parallel()
+	n := newNode(t, "")
+	const lines = 100_000
+	logger := n.start(awaitFlag("down") + fmt.Sprintf("yes %099d | head -n %d; touch /shared/printed; sleep 1000", 0, lines))
+	finisher := n.start(awaitFlag("down") + "exit 9")
+	n.stopAgent()
+	n.kill("--config")
+	n.raiseFlag("down")
+	eventually(t, "10 MB are printed", func() bool {
+		_, err := os.Stat(n.config.RunDir + "/shared/printed")
+		return err == nil
+	})
+
+	n.startAgent()
+	eventually(t, "every line is in the log", func() bool { return len(n.logOf(logger)) == 100*lines })
+	adopted := n.Containers(logger.PodUID)[0]
+	if adopted.ID != logger.ID || adopted.Exit != nil || !adopted.StartedAt.Equal(logger.StartedAt) {
+		t.Errorf("started %+v, adopted %+v", logger, adopted)
+	}
+	expect(t, "an exit that nobody saw", n.exitOf(finisher).Code, 9)
+	check(n.StopPod(t.Context(), finisher.PodUID))
+	n.stopAgent()
+	n.startAgent()
+	expect(t, "a recorded exit", n.exitOf(finisher).Code, 9)
+}
+
+func TestKilledHelpersAreReplaced(t *testing.T) {
+	t.Parallel()
+	n := newNode(t, "")
+	container := n.start("echo before; " + awaitFlag("killed") + "echo after; sleep 1000")
+	eventually(t, "the first line is stored", func() bool { return n.logOf(container) != "" })
+	n.kill("--config")
+	n.kill("keep-logs")
+	n.raiseFlag("killed")
+	eventually(t, "logging resumes", func() bool { return n.logOf(container) == "before\nafter\n" })
+	expect(t, "a new container's output", n.output(n.launch("echo new")), "new\n")
+	expect(t, "exit of the old one", n.Containers(container.PodUID)[0].Exit, nil)
+
+	n.kill("containerd-shim")
+	if exit := n.exitOf(container); exit.Code == 0 {
+		t.Errorf("a container that lost its shim ended with %+v", exit)
+	}
+	expect(t, "output under a new shim", n.output(n.launch("echo new")), "new\n")
+	n.removePods()
+	n.expectNothingLeft()
+}
+
+// churn is an agent that starts and removes pods until it is killed.
+func churn() error {
+	ctx, config := context.Background(), configOf(os.Args[1])
+	rt := must(runtime.Open(ctx, config, slog.New(slog.DiscardHandler)))
+	for _, pod := range rt.Pods() {
+		go func() { check(rt.RemovePod(ctx, pod)) }()
+	}
+	for worker := range 3 {
+		go func() {
+			for {
+				launch := launchOf(rt, config, "shell", "sleep 1000")
+				launch.Pod.Spec.ShareProcessNamespace = new(worker == 0)
+				must(rt.Start(ctx, launch))
+				fmt.Println("started")
+				check(rt.RemovePod(ctx, launch.Pod.UID))
+			}
+		}()
+	}
+	return rt.Run(ctx)
+}
+
+func TestKilledAgentLeaksNothing(t *testing.T) {
+	t.Parallel()
+	n := newNode(t, "")
+	n.stopAgent()
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 15 {
+		agent := exec.Command(os.Args[0], filepath.Base(n.config.RunDir))
+		agent.Env, agent.Stderr = append(os.Environ(), stageVariable+"=churn"), t.Output()
+		progress := bufio.NewScanner(must(agent.StdoutPipe()))
+		check(agent.Start())
+		if !progress.Scan() {
+			t.Error("the agent could start no pod")
+		}
+		time.Sleep(time.Duration(random.IntN(150)) * time.Millisecond)
+		_ = agent.Process.Kill()
+		_ = agent.Wait()
+	}
+	n.startAgent()
+	n.removePods()
+	n.expectNothingLeft()
+}
+
+func (n *node) expectNothingLeft() {
+	var left []string
+	defer func() { n.t.Logf("left: %q", left) }()
+	eventually(n.t, "nothing is left", func() bool {
+		left = nil
+		run, pod := n.config.RunDir, "/coracle/pod"+filepath.Base(n.config.RunDir)+"*"
+		for _, pattern := range []string{
+			n.config.DataDir + "/containers/*", run + "/containers/*", run + "/sandboxes/*", run + "/containerd/oci/coracle/*",
+			run + "/containerd/io.containerd.runtime.v2.task/coracle/*", "/sys/fs/cgroup" + pod, "/sys/fs/cgroup/*" + pod,
+			"/sys/fs/cgroup/coracle/init-" + filepath.Base(run) + "*", "/sys/fs/cgroup/*/coracle/init-" + filepath.Base(run) + "*",
+		} {
+			left = append(left, must(filepath.Glob(pattern))...)
+		}
+		left = append(left, strings.Fields(string(must(exec.Command("ctr", "-a", run+"/containerd/containerd.sock", "-n", "coracle", "containers", "list", "-q").Output())))...)
+		left = slices.DeleteFunc(left, func(path string) bool { return filepath.Base(path) == "anchor" })
+		return len(left) == 0
+	})
+}
+
+func TestLoggingSurvivesFullDisk(t *testing.T) {
+	t.Parallel()
+	fifos := must(os.MkdirTemp("/run", ""))
+	log := logs.Log{Keeper: fifos + "/keeper", Dir: fifos + "/disk"}
+	check(os.Mkdir(log.Dir, 0o700))
+	check(unix.Mount("disk", log.Dir, "tmpfs", 0, "size=1m"))
+	check(os.WriteFile(log.Dir+"/ballast", make([]byte, 900<<10), 0o600))
+	listener := must(net.Listen("unix", log.Keeper))
+	defer listener.Close()
+	go func() { _ = logs.Keep(listener) }()
+	check(unix.Mkfifo(fifos+"/stdout", 0o600))
+	check(unix.Mkfifo(fifos+"/stderr", 0o600))
+	stdout := must(os.OpenFile(fifos+"/stdout", os.O_RDWR, 0))
+	check(log.Collect(t.Context(), fifos))
+
+	// This returns only if the keeper goes on reading.
+	must(stdout.WriteString(strings.Repeat("0123456789abcde\n", 200_000)))
+	check(os.Remove(log.Dir + "/ballast"))
+	must(stdout.WriteString("last\n"))
+	stdout.Close()
+	check(log.AwaitEnd(t.Context()))
+	var text strings.Builder
+	check(log.Print(t.Context(), logs.Options{}, &text))
+	rest := strings.ReplaceAll(text.String(), "0123456789abcde\n", "")
+	if !regexp.MustCompile(`\A(coracle: \d+ bytes of output were lost: no space left on device\n)+last\n\z`).MatchString(rest) {
+		t.Errorf("besides whole lines, the log holds %q", rest)
+	}
+}
