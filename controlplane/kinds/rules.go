@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"coracle/controlplane/annotations"
 	"coracle/controlplane/kinds/compat"
 	"coracle/controlplane/kinds/validation"
 )
@@ -86,7 +87,7 @@ func (d declaration[T]) validateWrite(object, old T) (errs field.ErrorList) {
 	if d.validate != nil {
 		errs = append(errs, d.validate(object, old)...)
 	}
-	return append(errs, compat.Refusals(object)...)
+	return slices.Concat(errs, annotations.Check(object, old == absent), compat.Refusals(object))
 }
 
 func (d declaration[T]) subresourceRules() map[string]Rules {
