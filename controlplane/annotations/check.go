@@ -54,6 +54,8 @@ func Check(object metav1.Object, creating bool) (errs field.ErrorList) {
 	}
 	template := TemplateOf(object)
 	switch typed := object.(type) {
+	case *appsv1.ControllerRevision:
+		return nil // it carries its workload's
 	case *corev1.Node, *corev1.PersistentVolume:
 		return nil // theirs are the agents' marks
 	case *appsv1.ReplicaSet:
