@@ -4,7 +4,7 @@
 package plantest
 
 import (
-	"maps"
+	"cmp"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -41,8 +41,17 @@ type Cluster struct {
 	Refuse func(plan.Write) bool
 	// Observe, if set, runs after each write. Before is nil for a creation, and after for a removal.
 	Observe func(before, after view.Object)
+	// Stored, if set, runs after each change to the store. The author is a controller's name, or empty.
+	Stored func(author string, before, after view.Object)
+	// Admission runs the API's admission, which needs the Namespace to exist.
+	Admission bool
+	// Lagging has the view hear of each stored change in a step of its own, and
+	// neighbouring writes of one verb and kind land in any order. While Stalled, it hears of none.
+	Lagging, Stalled bool
 
 	t        T
+	author   string
+	unseen   []view.Change
 	runners  []*runner
 	revision int
 }
@@ -60,6 +69,8 @@ type runner struct {
 type running struct {
 	subject view.Key
 	rest    plan.Plan
+	// awaits is the revision that the view must reach before the subject's next pass.
+	awaits int
 }
 
 // New returns an empty cluster.
@@ -81,7 +92,7 @@ func (c *Cluster) start(controller plan.Controller) {
 
 func (r *runner) wake(subject view.Key) {
 	if i, found := slices.BinarySearchFunc(r.due, subject, func(a, b view.Key) int {
-		return slices.Compare([]string{a.Kind, a.Namespace, a.Name}, []string{b.Kind, b.Namespace, b.Name})
+		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 	}); !found {
 		r.due = slices.Insert(r.due, i, subject)
 	}
@@ -90,26 +101,58 @@ func (r *runner) wake(subject view.Key) {
 // Step makes one plan or one write, and reports whether there was any to make.
 func (c *Cluster) Step() bool {
 	c.t.Helper()
-	var steps []func()
+	type step struct {
+		take   func(*Cluster, *runner, int)
+		runner *runner
+		index  int
+	}
+	steps := make([]step, 0, 64)
 	for _, r := range c.runners {
-		for subject, at := range r.timers {
-			if !at.After(c.Now) {
-				r.wake(subject)
-			}
+		if len(r.timers) > 0 {
+			r.wakeDue(c.Now)
 		}
 		for i := range r.running {
-			steps = append(steps, func() { c.proceed(r, i) })
+			if current := &r.running[i]; len(current.rest.Writes) > 0 || current.awaits <= c.revision-len(c.unseen) {
+				steps = append(steps, step{(*Cluster).proceed, r, i})
+			}
 		}
 		for i, subject := range r.due {
 			if !slices.ContainsFunc(r.running, func(other running) bool { return other.subject == subject }) {
-				steps = append(steps, func() { c.begin(r, i) })
+				steps = append(steps, step{(*Cluster).begin, r, i})
 			}
 		}
 	}
+	// The view gets a quarter of the steps, however much else is due.
+	if len(c.unseen) > 0 && !c.Stalled && (len(steps) == 0 || c.Random.IntN(4) == 0) {
+		c.catchUp(1 + c.Random.IntN(len(c.unseen)))
+		return true
+	}
 	if len(steps) > 0 {
-		steps[c.Random.IntN(len(steps))]()
+		chosen := steps[c.Random.IntN(len(steps))]
+		chosen.take(c, chosen.runner, chosen.index)
 	}
 	return len(steps) > 0
+}
+
+func (r *runner) wakeDue(now time.Time) {
+	for subject, at := range r.timers {
+		if !at.After(now) {
+			r.wake(subject)
+			delete(r.timers, subject)
+		}
+	}
+}
+
+// NextRecheck returns when the first timer is due, or limit if that is sooner.
+func (c *Cluster) NextRecheck(limit time.Time) time.Time {
+	for _, r := range c.runners {
+		for _, at := range r.timers {
+			if at.Before(limit) {
+				limit = at
+			}
+		}
+	}
+	return limit
 }
 
 func (c *Cluster) begin(r *runner, i int) {
@@ -122,7 +165,7 @@ func (c *Cluster) begin(r *runner, i int) {
 			r.timers[subject] = next.Recheck
 		}
 		if len(next.Writes)+len(next.Events) > 0 {
-			r.running = append(r.running, running{subject, next})
+			r.running = append(r.running, running{subject: subject, rest: next})
 		}
 	})
 }
@@ -130,13 +173,20 @@ func (c *Cluster) begin(r *runner, i int) {
 func (c *Cluster) proceed(r *runner, i int) {
 	c.t.Helper()
 	current := &r.running[i]
-	if len(current.rest.Writes) == 0 {
+	writes := current.rest.Writes
+	if len(writes) == 0 {
 		c.Events = append(c.Events, current.rest.Events...)
-	} else if c.attempt(r, current.subject, current.rest.Writes[0]) {
-		current.rest.Writes = current.rest.Writes[1:]
+		r.running = slices.Delete(r.running, i, i+1)
 		return
 	}
-	r.running = slices.Delete(r.running, i, i+1)
+	if c.Lagging {
+		c.shuffleBatch(writes)
+	}
+	c.author, current.rest.Writes = r.Name, writes[1:]
+	applied := c.attempt(r, current.subject, writes[0])
+	if c.author, current.awaits = "", c.revision; !applied {
+		current.rest = plan.Plan{}
+	}
 }
 
 // attempt makes a write, or arranges the pass that follows its failure.
@@ -207,11 +257,7 @@ func (c *Cluster) Advance(by time.Duration) {
 	c.t.Helper()
 	end := c.Now.Add(by)
 	for c.Settle(); c.Now.Before(end); c.Settle() {
-		times := []time.Time{end}
-		for _, r := range c.runners {
-			times = slices.AppendSeq(times, maps.Values(r.timers))
-		}
-		c.Now = slices.MinFunc(times, time.Time.Compare)
+		c.Now = c.NextRecheck(end)
 	}
 }
 

@@ -88,7 +88,7 @@ func Get[O view.Object](c *Cluster, name string) O {
 	return object
 }
 
-// All returns every object of a kind.
+// All returns every object of a kind that the view holds.
 func All[O view.Object](c *Cluster) (objects []O) {
 	c.View.Read(func(r *view.Reader) { objects = view.All[O](r) })
 	return objects
@@ -112,6 +112,11 @@ func Delete[O view.Object](c *Cluster, name string, options metav1.DeleteOptions
 }
 
 func (c *Cluster) stored(key view.Key) (object view.Object) {
+	for _, change := range slices.Backward(c.unseen) {
+		if change.Key == key {
+			return change.Object
+		}
+	}
 	c.View.Read(func(r *view.Reader) { object = r.Object(key) })
 	return object
 }
@@ -122,10 +127,16 @@ func (c *Cluster) store(object view.Object) {
 	object.SetResourceVersion(strconv.Itoa(c.revision))
 	namespace, _ := object.(*corev1.Namespace)
 	held := len(object.GetFinalizers()) > 0 || namespace != nil && len(namespace.Spec.Finalizers) > 0
-	if grace := object.GetDeletionGracePeriodSeconds(); grace != nil && *grace == 0 && !held {
-		c.View.Remove(view.KeyOf(object))
-	} else {
-		c.View.Put(c.encoded(object))
+	change := view.Change{Key: view.KeyOf(object)}
+	if grace := object.GetDeletionGracePeriodSeconds(); grace == nil || *grace > 0 || held {
+		change.Object = c.encoded(object)
+	}
+	before := c.stored(change.Key)
+	if c.unseen = append(c.unseen, change); !c.Lagging {
+		c.catchUp(len(c.unseen))
+	}
+	if c.Stored != nil {
+		c.Stored(c.author, before, change.Object)
 	}
 }
 
@@ -189,6 +200,9 @@ func (c *Cluster) change(w plan.Write, old view.Object) bool {
 		c.delete(old, w.Options)
 	case w.Verb == plan.Bind:
 		pod := clone(old).(*corev1.Pod)
+		if pod.Spec.NodeName != "" || pod.DeletionTimestamp != nil {
+			return false
+		}
 		pod.Spec.NodeName, pod.Status.NominatedNodeName = w.Object.(*corev1.Pod).Spec.NodeName, ""
 		pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionTrue, LastTransitionTime: metav1.NewTime(c.Now)}}
 		c.store(pod)
@@ -213,6 +227,9 @@ func (c *Cluster) storeChecked(object, old view.Object, rules kinds.Rules) {
 		kind.Default(previous) // as the API does on decoding
 	}
 	kind.Default(next)
+	if c.Admission {
+		c.admit(kind, object, old)
+	}
 	rules.Prepare(next, previous)
 	if faults := rules.Validate(next, previous); len(faults) > 0 {
 		c.t.Fatalf("the API would refuse %s: %v", view.KeyOf(object), faults)
