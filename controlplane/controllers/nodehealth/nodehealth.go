@@ -17,6 +17,9 @@ import (
 	"coracle/controlplane/view"
 )
 
+// firewallBlocks is a condition that an agent reports only once it has seen it hold.
+const firewallBlocks corev1.NodeConditionType = "FirewallBlocksPods"
+
 // Controller returns the node health controller.
 func Controller() plan.Controller { return plan.For("node-controller", planNode) }
 
@@ -54,6 +57,10 @@ func takeReport(status, reported *corev1.NodeStatus, now time.Time) {
 	maps.Copy(capacity, reported.Capacity)
 	status.Capacity, status.Allocatable = capacity, capacity.DeepCopy()
 	maps.Copy(status.Allocatable, reported.Allocatable)
+	// An agent that has restarted and is Ready has looked at the firewall afresh.
+	if conditionStatus(reported, corev1.NodeReady) != "" && conditionStatus(reported, firewallBlocks) == "" {
+		status.Conditions = slices.DeleteFunc(status.Conditions, func(c corev1.NodeCondition) bool { return c.Type == firewallBlocks })
+	}
 	for _, condition := range reported.Conditions {
 		setCondition(status, condition, now)
 	}

@@ -59,3 +59,15 @@ func TestANodeFollowsItsReportsAndItsSilence(t *testing.T) {
 		}
 	}
 }
+
+func TestAFirewallConditionGoesWhenAReadyAgentNoLongerReportsIt(t *testing.T) {
+	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "n"}}
+	node.Status.Conditions = []corev1.NodeCondition{{Type: firewallBlocks, Status: corev1.ConditionTrue}, {Type: "Custom", Status: corev1.ConditionTrue}}
+	for want, reported := range map[corev1.ConditionStatus]*reports.NodeReport{corev1.ConditionTrue: report("n"), "": report("n", corev1.ConditionTrue)} {
+		status := node.Status.DeepCopy()
+		takeReport(status, &reported.Status, time.Unix(1, 0))
+		if conditionStatus(status, firewallBlocks) != want || conditionStatus(status, "Custom") == "" {
+			t.Errorf("after %v: %v", reported.Status.Conditions, status.Conditions)
+		}
+	}
+}
