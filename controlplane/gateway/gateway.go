@@ -18,9 +18,11 @@ import (
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/status"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/clock"
 
 	"coracle/controlplane/archives"
 	"coracle/controlplane/events"
+	"coracle/controlplane/gateway/pulses"
 	"coracle/controlplane/pki"
 	"coracle/controlplane/plan"
 	"coracle/controlplane/view"
@@ -52,7 +54,7 @@ type Config struct {
 type Gateway struct {
 	proto.UnimplementedGatewayServer
 	Config
-	pulses      *pulses
+	pulses      *pulses.Pulses
 	routed      *routedPods
 	registering sync.Mutex // so that no two nodes get one pod range
 
@@ -64,7 +66,7 @@ type Gateway struct {
 // New returns a gateway that serves nothing until Run.
 func New(config Config) *Gateway {
 	g := &Gateway{Config: config, routed: newRoutedPods(config.View), connections: map[string]*connection{}, sessions: map[string]*session{}}
-	g.pulses = newPulses(config.View, config.LostAfter, g.dropLost)
+	g.pulses = pulses.New(config.View, clock.RealClock{}, config.LostAfter, g.dropLost)
 	return g
 }
 
@@ -79,7 +81,7 @@ func (g *Gateway) Run(ctx context.Context, listener net.Listener, serving *tls.C
 	defer running.Wait()
 	defer stop()
 	running.Go(func() {
-		g.pulses.run(ctx)
+		g.pulses.Run(ctx)
 		server.Stop()
 	})
 	return server.Serve(listener)

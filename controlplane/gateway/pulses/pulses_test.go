@@ -1,8 +1,7 @@
-package gateway
+package pulses
 
 import (
 	"context"
-	"net/netip"
 	"slices"
 	"strings"
 	"testing"
@@ -11,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/clock"
 
 	"coracle/controlplane/reports"
 	"coracle/controlplane/view"
@@ -32,17 +32,17 @@ func TestSilenceIsTimed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		v := view.New(node("a"), node("b"))
 		var dropped []string
-		p := newPulses(v, 3*time.Second, func(name string) { dropped = append(dropped, name) })
+		p := New(v, clock.RealClock{}, 3*time.Second, func(name string) { dropped = append(dropped, name) })
 		ctx, stop := context.WithCancel(t.Context())
 		defer stop()
-		go p.run(ctx)
+		go p.Run(ctx)
 		expect := func(after time.Duration, beating []string, want string) {
 			t.Helper()
 			for range after / (100 * time.Millisecond) {
 				time.Sleep(100 * time.Millisecond)
 				synctest.Wait()
 				for _, name := range beating {
-					p.heard(name)
+					p.Heard(name)
 				}
 			}
 			if got := silences(v); got != want {
@@ -66,21 +66,4 @@ func TestSilenceIsTimed(t *testing.T) {
 		v.Remove(view.KeyOf(node("b")))
 		expect(100*time.Millisecond, []string{"a"}, "")
 	})
-}
-
-func TestPodRangesAreUsedUpExactly(t *testing.T) {
-	for cluster, count := range map[string]int{"10.244.0.0/16": 256, "10.2.0.0/15": 512, "192.168.4.0/22": 4, "10.0.9.0/24": 1} {
-		whole, seen := netip.MustParsePrefix(cluster), map[netip.Prefix]bool{}
-		var nodes []*corev1.Node
-		for free, err := freeRange(whole, nodes); err == nil; free, err = freeRange(whole, nodes) {
-			if seen[free] || !whole.Contains(free.Addr()) {
-				t.Fatalf("%s gave %s", cluster, free)
-			}
-			seen[free] = true
-			nodes = append(nodes, &corev1.Node{Spec: corev1.NodeSpec{PodCIDR: free.String()}})
-		}
-		if len(seen) != count {
-			t.Errorf("%s gave %d ranges, want %d", cluster, len(seen), count)
-		}
-	}
 }

@@ -1,16 +1,19 @@
-package gateway
+// Package pulses times the nodes' heartbeats.
+package pulses
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/clock"
 
 	"coracle/controlplane/reports"
 	"coracle/controlplane/view"
-	"coracle/proto"
 )
 
 // Silence is counted in steps of a timer, not read off a clock, so that a
@@ -24,9 +27,16 @@ const (
 	stepsToLost   = 24
 )
 
-// pulses keeps a reports.Silence in the view for each Node that misses its beats.
-type pulses struct {
+// Clock is the time, which a simulation replaces.
+type Clock interface {
+	Now() time.Time
+	AfterFunc(time.Duration, func()) clock.Timer
+}
+
+// Pulses keeps a reports.Silence in the view for each Node that misses its beats.
+type Pulses struct {
 	view   *view.View
+	clock  Clock
 	step   time.Duration
 	onLost func(node string)
 
@@ -36,37 +46,28 @@ type pulses struct {
 }
 
 type pulse struct {
-	timer  *time.Timer
+	timer  clock.Timer
 	missed int // the steps of silence that will have passed when timer fires
 	since  *metav1.Time
 }
 
-func newPulses(v *view.View, lostAfter time.Duration, onLost func(string)) *pulses {
-	return &pulses{view: v, step: lostAfter / stepsToLost, onLost: onLost, nodes: map[string]*pulse{}}
+// New calls onLost when a node has been silent for lostAfter.
+func New(v *view.View, clock Clock, lostAfter time.Duration, onLost func(string)) *Pulses {
+	return &Pulses{view: v, clock: clock, step: lostAfter / stepsToLost, onLost: onLost, nodes: map[string]*pulse{}}
 }
 
-// Heartbeat implements proto.GatewayServer.
-func (g *Gateway) Heartbeat(stream proto.Gateway_HeartbeatServer) error {
-	node, err := caller(stream.Context())
-	echo := &proto.Beat{IntervalMs: (stepsPerBeat * g.pulses.step).Milliseconds()}
-	for err == nil {
-		if _, err = stream.Recv(); err == nil {
-			g.pulses.heard(node)
-			err = stream.Send(echo)
-		}
-	}
-	return err
-}
+// Interval is how often a node is to beat.
+func (p *Pulses) Interval() time.Duration { return stepsPerBeat * p.step }
 
-// run times every Node from when it is first seen.
-func (p *pulses) run(ctx context.Context) {
+// Run times every Node from when it is first seen.
+func (p *Pulses) Run(ctx context.Context) {
 	due := view.NewDue()
 	defer p.view.Track([]string{view.KindOf[*corev1.Node]()}, due.Add).Close()
 	for {
 		select {
 		case <-due.Ready:
 			for _, key := range due.Take() {
-				p.follow(key.Name, view.Lookup[*corev1.Node](p.view, "", key.Name) != nil)
+				p.Follow(key.Name, view.Lookup[*corev1.Node](p.view, "", key.Name) != nil)
 			}
 		case <-ctx.Done():
 			p.mu.Lock()
@@ -80,7 +81,8 @@ func (p *pulses) run(ctx context.Context) {
 	}
 }
 
-func (p *pulses) follow(node string, exists bool) {
+// Follow starts or ends the timing of a node.
+func (p *Pulses) Follow(node string, exists bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if followed := p.nodes[node] != nil; exists && !followed {
@@ -92,7 +94,8 @@ func (p *pulses) follow(node string, exists bool) {
 	}
 }
 
-func (p *pulses) heard(node string) {
+// Heard takes a beat.
+func (p *Pulses) Heard(node string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.nodes[node] == nil {
@@ -100,7 +103,7 @@ func (p *pulses) heard(node string) {
 	}
 	// When all were silent the server was cut off, and the others need time to be heard too.
 	if p.silent == len(p.nodes) {
-		for other := range p.nodes {
+		for _, other := range slices.Sorted(maps.Keys(p.nodes)) {
 			p.restart(other)
 			p.putSilence(other, false)
 		}
@@ -110,17 +113,17 @@ func (p *pulses) heard(node string) {
 }
 
 // restart replaces the node's pulse, which voids a timer that has already fired.
-func (p *pulses) restart(node string) {
+func (p *Pulses) restart(node string) {
 	fresh := &pulse{missed: stepsToLate}
 	if old := p.nodes[node]; old != nil {
 		old.timer.Stop()
 		fresh.since = old.since
 	}
-	fresh.timer = time.AfterFunc(stepsToLate*p.step, func() { p.missedStep(node, fresh) })
+	fresh.timer = p.clock.AfterFunc(stepsToLate*p.step, func() { p.missedStep(node, fresh) })
 	p.nodes[node] = fresh
 }
 
-func (p *pulses) missedStep(node string, timed *pulse) {
+func (p *Pulses) missedStep(node string, timed *pulse) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.nodes[node] != timed {
@@ -138,16 +141,16 @@ func (p *pulses) missedStep(node string, timed *pulse) {
 	timed.timer.Reset(p.step)
 }
 
-func (p *pulses) putSilence(node string, lost bool) {
+func (p *Pulses) putSilence(node string, lost bool) {
 	timed := p.nodes[node]
 	if timed.since == nil {
-		timed.since = new(metav1.Now())
+		timed.since = new(metav1.NewTime(p.clock.Now()))
 		p.silent++
 	}
 	p.view.Put(&reports.Silence{ObjectMeta: metav1.ObjectMeta{Name: node, CreationTimestamp: *timed.since}, Lost: lost})
 }
 
-func (p *pulses) endSilence(node string) {
+func (p *Pulses) endSilence(node string) {
 	if timed := p.nodes[node]; timed.since != nil {
 		timed.since = nil
 		p.silent--
