@@ -135,7 +135,9 @@ func (x *JoinResponse) GetCertificate() []byte {
 type Beat struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Set by the server: how long the agent waits between beats.
-	IntervalMs    int64 `protobuf:"varint,1,opt,name=interval_ms,json=intervalMs,proto3" json:"interval_ms,omitempty"`
+	IntervalMs int64 `protobuf:"varint,1,opt,name=interval_ms,json=intervalMs,proto3" json:"interval_ms,omitempty"`
+	// Set by the server: the address of every server, the active one first.
+	Servers       []string `protobuf:"bytes,2,rep,name=servers,proto3" json:"servers,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -175,6 +177,13 @@ func (x *Beat) GetIntervalMs() int64 {
 		return x.IntervalMs
 	}
 	return 0
+}
+
+func (x *Beat) GetServers() []string {
+	if x != nil {
+		return x.Servers
+	}
+	return nil
 }
 
 // Update carries changes to the node's table. The agent applies it as a whole.
@@ -2217,10 +2226,11 @@ const file_gateway_proto_rawDesc = "" +
 	"\n" +
 	"public_key\x18\x03 \x01(\fR\tpublicKey\"0\n" +
 	"\fJoinResponse\x12 \n" +
-	"\vcertificate\x18\x01 \x01(\fR\vcertificate\"'\n" +
+	"\vcertificate\x18\x01 \x01(\fR\vcertificate\"A\n" +
 	"\x04Beat\x12\x1f\n" +
 	"\vinterval_ms\x18\x01 \x01(\x03R\n" +
-	"intervalMs\"\xbb\x01\n" +
+	"intervalMs\x12\x18\n" +
+	"\aservers\x18\x02 \x03(\tR\aservers\"\xbb\x01\n" +
 	"\x06Update\x12\x1a\n" +
 	"\bsequence\x18\x01 \x01(\x04R\bsequence\x120\n" +
 	"\bsettings\x18\x02 \x01(\v2\x14.coracle.v1.SettingsR\bsettings\x12+\n" +
