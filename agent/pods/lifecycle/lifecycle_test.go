@@ -137,7 +137,7 @@ func TestAFailedPullBacksOffUntilAnImport(t *testing.T) {
 
 func TestANewImageRestartsOnlyItsContainer(t *testing.T) {
 	w := running(podOf(never, "a b"))
-	w.edit(func(pod *corev1.Pod) { pod.Spec.Containers[0].Image = "v2" })
+	w.edit(func(pod *corev1.Pod) { pod.Spec.Containers[0].Image, pod.Spec.Containers[1].Image = "v2", "v1@digest" })
 	w.settle()
 	w.did(t, "start a#0, start b#0, stop a#0, start a#1")
 }

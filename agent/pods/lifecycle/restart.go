@@ -45,7 +45,7 @@ func (s *State) NextRun(c *Container) (attempt int32, text string) {
 
 // afresh reports whether the last run says nothing about the next.
 func (s *State) afresh(c *Container) bool {
-	return !s.ranThisBoot(c) || c.Last().Image != c.Spec.Image
+	return !s.ranThisBoot(c) || c.outdated()
 }
 
 func (r *Run) crashesBefore() int {

@@ -200,6 +200,11 @@ func (c *Container) succeeded() bool {
 	return run != nil && run.Exit != nil && run.Exit.Code == 0
 }
 
+// outdated reports whether the spec names another image than the last run's. Pinning a tag to its digest is no change.
+func (c *Container) outdated() bool {
+	return c.Spec.Image != c.Last().Image && c.Spec.Image != c.Last().ImageID
+}
+
 func (c *Container) hooked() bool {
 	run := c.live()
 	return run != nil && (run.Hooked || c.Spec.Lifecycle == nil || c.Spec.Lifecycle.PostStart == nil)

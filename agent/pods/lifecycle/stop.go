@@ -90,7 +90,7 @@ func (s *State) Advance(now time.Time) (events []Event) {
 			if s.end.deadline.Before(run.Order.deadline) {
 				run.Order.allowance = *s.end
 			}
-		} else if c.longLived() && run.Image != c.Spec.Image {
+		} else if c.longLived() && c.outdated() {
 			why := fmt.Sprintf("Container %s definition changed, will be restarted", c.Spec.Name)
 			events = append(events, c.order(why, true, s.grace(nil), now)...)
 		}

@@ -167,7 +167,7 @@ func (w *world) succeed(step Step) {
 	case Start:
 		attempt, note := w.NextRun(c)
 		id := fmt.Sprintf("%s#%d", c.Spec.Name, attempt)
-		w.runs = append(w.runs, runtime.Container{ID: id, Name: c.Spec.Name, Attempt: attempt, Note: note, Image: c.Spec.Image, StartedAt: w.now})
+		w.runs = append(w.runs, runtime.Container{ID: id, Name: c.Spec.Name, Attempt: attempt, Note: note, Image: c.Spec.Image, ImageID: c.Spec.Image + "@digest", StartedAt: w.now})
 		w.history, c.Image = append(w.history, "start "+id), nil
 	case PostStart:
 		c.Last().Hooked = true
