@@ -160,7 +160,7 @@ func (s *Store) layers(ctx context.Context, snapshot string) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer release(ctx) //nolint:errcheck // the lease also expires
+	defer release(context.WithoutCancel(ctx)) //nolint:errcheck // the lease also expires
 	mounts, err := s.client.SnapshotService(Snapshotter).View(ctx, "view-"+rand.Text(), snapshot)
 	if err != nil {
 		return nil, err

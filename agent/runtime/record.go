@@ -3,6 +3,7 @@ package runtime
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -103,4 +104,13 @@ func (r *Runtime) sweep(id string) {
 	if r.dismantleSurely(id) == nil {
 		os.RemoveAll(r.dataDir(id))
 	}
+}
+
+// dropLeases frees what an earlier agent held for a pull or a look at an image when it died.
+func (r *Runtime) dropLeases(ctx context.Context) error {
+	stale, err := r.client.LeasesService().List(ctx)
+	for _, lease := range stale {
+		err = errors.Join(err, r.client.LeasesService().Delete(ctx, lease))
+	}
+	return err
 }

@@ -109,7 +109,7 @@ func (r *Runtime) connect(ctx context.Context) error {
 	if _, err := r.holdShim(ctx); err != nil {
 		return err
 	}
-	if err := r.adopt(ctx); err != nil {
+	if err := errors.Join(r.dropLeases(ctx), r.adopt(ctx)); err != nil {
 		return fmt.Errorf("adopt containers: %w", err)
 	}
 	return nil

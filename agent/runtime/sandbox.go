@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	goruntime "runtime"
 	"strings"
-	"time"
 
 	"github.com/containerd/containerd/api/services/tasks/v1"
 	"github.com/containerd/containerd/api/types/task"
@@ -219,9 +218,7 @@ func (r *Runtime) removeSandbox(ctx context.Context, pod types.UID) error {
 			return err
 		}
 	}
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
-	defer cancel()
-	if err := retry(ctx, cgroups.Pod(pod).Remove); err != nil {
+	if err := removeCgroup(ctx, cgroups.Pod(pod)); err != nil {
 		return err
 	}
 	return removeSandboxDir(r.sandboxDir(pod))

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"sync"
 	"syscall"
@@ -71,6 +72,12 @@ func (r *Runtime) anchor(ctx context.Context) (ociRuntime string, err error) {
 	return "", fmt.Errorf("no OCI runtime can start a container here; install crun or runc: %w", failures)
 }
 
+// helperCgroup is outside any pod's, whose limits are for its own containers.
+// The run folder's name tells apart the runtimes that share a machine.
+func (r *Runtime) helperCgroup(id string) cgroups.Group {
+	return cgroups.Pods.Child(id + "." + filepath.Base(r.config.RunDir))
+}
+
 // createHelper replaces the task id with a new one, not yet started, that reaps orphans.
 func (r *Runtime) createHelper(ctx context.Context, id, ociRuntime string) (pid uint32, err error) {
 	self, err := os.Executable()
@@ -83,7 +90,7 @@ func (r *Runtime) createHelper(ctx context.Context, id, ociRuntime string) (pid 
 	if err := os.MkdirAll(r.rootDir(id), 0o755); err != nil {
 		return 0, err
 	}
-	spec, err := containerspec.Helper(r.rootDir(id), cgroups.Pods.Child(id), self, reapCommand)
+	spec, err := containerspec.Helper(r.rootDir(id), r.helperCgroup(id), self, reapCommand)
 	if err != nil {
 		return 0, err
 	}

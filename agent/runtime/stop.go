@@ -46,7 +46,7 @@ func (r *Runtime) Stop(ctx context.Context, id string, grace time.Duration) erro
 	}
 	// To many programs, a second signal means "stop at once".
 	if grace > 0 && !run.signalled.Swap(true) {
-		if err := r.signal(ctx, id, run.StopSignal); err != nil {
+		if err := r.askToStop(ctx, run); err != nil {
 			run.signalled.Store(false)
 			return fmt.Errorf("stop container %s: %w", run.Name, err)
 		}

@@ -9,6 +9,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"time"
 
@@ -22,6 +23,8 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+
+	"coracle/agent/cgroups"
 )
 
 // callTimeout bounds work that must not be abandoned halfway when its caller gives up.
@@ -95,6 +98,12 @@ func (r *Runtime) dismantle(ctx context.Context, id string) error {
 	if err := r.deleteTask(ctx, id); err != nil {
 		return fmt.Errorf("delete task: %w", err)
 	}
+	// A creation that was cut short can leave a process. A run's goes with its pod's cgroup.
+	if id == anchorID || strings.HasPrefix(id, initPrefix) {
+		if err := removeCgroup(ctx, r.helperCgroup(id)); err != nil {
+			return err
+		}
+	}
 	if err := unmount(r.rootDir(id)); err != nil {
 		return err
 	}
@@ -123,6 +132,12 @@ func (r *Runtime) deleteTask(ctx context.Context, id string) error {
 	return ignoreNotFound(err)
 }
 
+func removeCgroup(ctx context.Context, group cgroups.Group) error {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	return retry(ctx, group.Remove)
+}
+
 // unmount does nothing where nothing is mounted. It is lazy, so that a process
 // that looks at every mount, as a node exporter does, cannot hold it up.
 func unmount(path string) error {
@@ -135,7 +150,7 @@ func unmount(path string) error {
 
 // retry calls try, ever more slowly, until it succeeds or ctx ends.
 func retry(ctx context.Context, try func() error) error {
-	for delay := 2 * time.Millisecond; ; delay = min(2*delay, 5*time.Second) {
+	for delay := 2 * time.Millisecond; ; delay = min(2*delay, time.Second) {
 		err := try()
 		if err == nil {
 			return nil

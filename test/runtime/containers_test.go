@@ -47,6 +47,11 @@ func testStop(t *testing.T, n *node) {
 	check(n.Stop(t.Context(), deaf.ID, 10*time.Millisecond))
 	expect(t, "exit code after the grace", n.exitOf(deaf).Code, 137)
 
+	// The first signal finds no handler, and the kernel drops it.
+	late := n.start(`sleep 0.3; trap "exit 6" TERM; while :; do sleep 0.02; done`)
+	check(n.Stop(t.Context(), late.ID, time.Minute))
+	expect(t, "exit code of a container that was stopped as it started", n.exitOf(late).Code, 6)
+
 	check(n.StopPod(t.Context(), polite.PodUID))
 	expect(t, "log of a stopped pod", must(n.LogTail(t.Context(), polite.ID, 1, 4)), "ady\n")
 }

@@ -115,7 +115,7 @@ func TestKilledAgentLeaksNothing(t *testing.T) {
 
 func (n *node) expectNothingLeft() {
 	var left []string
-	defer func() { n.t.Logf("left: %q", left) }()
+	defer func() { expect(n.t, "left", strings.Join(left, "\n"), "") }()
 	eventually(n.t, "nothing is left", func() bool {
 		left = nil
 		run, pod := n.config.RunDir, "/coracle/pod"+filepath.Base(n.config.RunDir)+"*"
