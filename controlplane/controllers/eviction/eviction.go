@@ -74,7 +74,7 @@ type actingTaint struct {
 }
 
 func actingTaints(r *view.Reader, node *corev1.Node) (acting []actingTaint) {
-	heardSince, heard := majoritySince(r)
+	heardSince, heard := MajoritySince(r)
 	for _, taint := range node.Spec.Taints {
 		if !evicts(taint) || !heard && taint.Key != corev1.TaintNodeOutOfService {
 			continue

@@ -28,7 +28,8 @@ func planMajority(pass plan.Pass) (p plan.Plan) {
 	return p
 }
 
-func majoritySince(r *view.Reader) (since time.Time, heard bool) {
+// MajoritySince reports whether at least half the nodes are heard from, and since when.
+func MajoritySince(r *view.Reader) (since time.Time, heard bool) {
 	noted := view.Get[*heardMajority](r, "", majorityName)
 	if noted == nil || mostlySilent(r) {
 		return time.Time{}, false
