@@ -38,36 +38,54 @@ func (v Variables) List() []string {
 // Resolve returns the container's variables. Later entries override earlier
 // ones and may refer to them, and env overrides envFrom.
 func Resolve(container *corev1.Container, from Sources) (Variables, error) {
-	variables := Variables{}
-	maps.Copy(variables, from.Links)
+	e := environment{Variables: Variables{}}
+	maps.Copy(e.Variables, from.Links)
 	for _, bulk := range container.EnvFrom {
 		data, err := from.bulk(bulk)
 		if err != nil {
 			return nil, err
 		}
-		for key, value := range data {
-			variables[bulk.Prefix+key] = value
+		for _, key := range slices.Sorted(maps.Keys(data)) {
+			if err := e.set(bulk.Prefix+key, data[key]); err != nil {
+				return nil, err
+			}
 		}
 	}
 	for _, variable := range container.Env {
-		if variable.ValueFrom == nil {
-			variables[variable.Name] = variables.Expand(variable.Value)
-			continue
+		value, found, err := "", true, error(nil)
+		if variable.ValueFrom != nil {
+			value, found, err = from.single(variable.ValueFrom, container)
+		} else if value, err = e.expand(variable.Value); err != nil {
+			err = fmt.Errorf("the variable %s: %w", variable.Name, err)
 		}
-		value, found, err := from.single(variable.ValueFrom, container)
+		if err == nil && found {
+			err = e.set(variable.Name, value)
+		}
 		if err != nil {
 			return nil, err
 		}
-		if found {
-			variables[variable.Name] = value
-		}
 	}
-	for name, value := range variables {
-		if strings.ContainsRune(value, 0) {
-			return nil, fmt.Errorf("the value of %s holds a NUL byte, which no variable can; mount it as a file", name)
-		}
+	return e.Variables, nil
+}
+
+// environment takes only what a process can be given.
+type environment struct {
+	Variables
+	size int
+}
+
+func (e *environment) set(name, value string) error {
+	size := len(name) + len("=") + len(value)
+	switch e.size += size; {
+	case size >= maxString:
+		return fmt.Errorf("the variable %s: %w", name, errTooLong)
+	case e.size > maxTotal:
+		return fmt.Errorf("the variables up to %s: %w", name, errTooMany)
+	case strings.ContainsRune(value, 0):
+		return fmt.Errorf("the value of %s holds a NUL byte, which no variable can; mount it as a file", name)
 	}
-	return variables, nil
+	e.Variables[name] = value
+	return nil
 }
 
 func (s Sources) bulk(source corev1.EnvFromSource) (map[string]string, error) {

@@ -1,6 +1,8 @@
 package env
 
 import (
+	"errors"
+	"slices"
 	"strings"
 	"testing"
 
@@ -72,12 +74,28 @@ func TestExpansion(t *testing.T) {
 		"$(A)$(B)": "$(B)b", "$$(B)": "$(B)", "$$$(B)": "$b", "$B ${B} $": "$B ${B} $", "$(C) $()": "$(C) $()",
 		"$(B": "$(B", "<$(EMPTY)>": "<>", "$(($(B)+1))": "$(($(B)+1))",
 	} {
-		if got := variables.Expand(text); got != want {
+		if got, _ := variables.expand(text); got != want {
 			t.Errorf("%s became %s, want %s", text, got, want)
 		}
 	}
 	if _, err := variables.ExpandPath("logs/$(EMPTY)"); err == nil {
 		t.Error("a path may be built from an empty value")
+	}
+}
+
+func TestAbsurdSizesAreRefused(t *testing.T) {
+	doubling := func(times int) string {
+		return "env:\n- {name: A, value: x}" + strings.Repeat("\n- {name: A, value: $(A)$(A)}", times)
+	}
+	if _, err := resolve(t, doubling(60)); !errors.Is(err, errTooLong) {
+		t.Errorf("one huge variable: %v", err)
+	}
+	if _, err := resolve(t, doubling(16)+strings.Repeat("\n- {name: B, value: $(A)}", 40)); !errors.Is(err, errTooMany) {
+		t.Errorf("many large variables: %v", err)
+	}
+	variables, _ := resolve(t, doubling(16))
+	if _, err := variables.ExpandAll(slices.Repeat([]string{"$(A)"}, 40)); !errors.Is(err, errTooMany) {
+		t.Errorf("many large arguments: %v", err)
 	}
 }
 

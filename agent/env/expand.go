@@ -1,32 +1,57 @@
 package env
 
 import (
+	"errors"
 	"fmt"
 	"regexp"
 )
 
-var reference = regexp.MustCompile(`\$\$|\$\([^)]*\)`)
+// Linux starts no program with more. Checking as we go keeps a few variables
+// that each double the last from filling the node's memory.
+const (
+	maxString = 128 << 10
+	maxTotal  = 2 << 20
+)
 
-// Expand replaces each $(NAME) that has a value, and each $$ with $.
-func (v Variables) Expand(text string) string {
-	return reference.ReplaceAllStringFunc(text, func(match string) string {
+var (
+	errTooLong = errors.New("it is longer than the 128 KiB that Linux allows; mount it as a file")
+	errTooMany = errors.New("together they are longer than the 2 MiB that Linux allows; mount some as files")
+
+	reference = regexp.MustCompile(`\$\$|\$\([^)]*\)`)
+)
+
+// expand replaces each $(NAME) that has a value, and each $$ with $.
+func (v Variables) expand(text string) (string, error) {
+	inserted := 0
+	text = reference.ReplaceAllStringFunc(text, func(match string) string {
 		if match == "$$" {
 			return "$"
 		}
-		if value, ok := v[match[2:len(match)-1]]; ok {
-			return value
+		value, ok := v[match[2:len(match)-1]]
+		if inserted += len(value); !ok || inserted >= maxString {
+			return match
 		}
-		return match
+		return value
 	})
+	if max(inserted, len(text)) >= maxString {
+		return "", errTooLong
+	}
+	return text, nil
 }
 
 // ExpandAll expands each word of a command line.
-func (v Variables) ExpandAll(words []string) []string {
-	var expanded []string
-	for _, word := range words {
-		expanded = append(expanded, v.Expand(word))
+func (v Variables) ExpandAll(words []string) (expanded []string, err error) {
+	total := 0
+	for i, word := range words {
+		if word, err = v.expand(word); err != nil {
+			return nil, fmt.Errorf("word %d of command or args: %w", i+1, err)
+		}
+		if total += len(word); total > maxTotal {
+			return nil, fmt.Errorf("the words of command or args: %w", errTooMany)
+		}
+		expanded = append(expanded, word)
 	}
-	return expanded
+	return expanded, nil
 }
 
 // ExpandPath expands a subPathExpr. A name with no value is an error, because
@@ -37,5 +62,9 @@ func (v Variables) ExpandPath(path string) (string, error) {
 			return "", fmt.Errorf("missing value for %s", match[2:len(match)-1])
 		}
 	}
-	return v.Expand(path), nil
+	path, err := v.expand(path)
+	if err != nil {
+		return "", errors.New("subPathExpr is too long for a path")
+	}
+	return path, nil
 }

@@ -70,7 +70,13 @@ func (w *worker) resolve(launch *runtime.Launch, sources env.Sources) error {
 	if err != nil {
 		return err
 	}
-	launch.Env, launch.Command, launch.Args = variables.List(), variables.ExpandAll(spec.Command), variables.ExpandAll(spec.Args)
+	launch.Env = variables.List()
+	if launch.Command, err = variables.ExpandAll(spec.Command); err != nil {
+		return err
+	}
+	if launch.Args, err = variables.ExpandAll(spec.Args); err != nil {
+		return err
+	}
 	if launch.Hostname, err = netfiles.Hostname(launch.Pod, w.Domain); err != nil {
 		return err
 	}

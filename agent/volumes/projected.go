@@ -1,6 +1,7 @@
 package volumes
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -36,7 +37,7 @@ func projectionOf(mode *int32, source corev1.VolumeProjection) *corev1.Projected
 // project writes a projected volume. If that fails and earlier content is
 // there, it returns both the folder and the error.
 func (s *Set) project(ctx context.Context, dir string, source *corev1.ProjectedVolumeSource, in Inputs) (folder, error) {
-	files, err := render(source, in, func(source *corev1.ServiceAccountTokenProjection) (string, error) {
+	files, err := render(source, in, &s.projected, func(source *corev1.ServiceAccountTokenProjection) (string, error) {
 		return s.token(ctx, source, in)
 	})
 	if err == nil {
@@ -53,11 +54,26 @@ type rendering struct {
 	Inputs
 	defaultMode int32
 	files       content
+	size        *int
 }
 
-func render(volume *corev1.ProjectedVolumeSource, in Inputs, token func(*corev1.ServiceAccountTokenProjection) (string, error)) (content, error) {
+// Projected files take the node's memory and count against no container, so a pod has a limit.
+const (
+	maxProjected = 64 << 20
+	fileOverhead = 4 << 10
+)
+
+func (r rendering) checkSize() error {
+	if *r.size > maxProjected {
+		return errors.New("the pod's ConfigMap, Secret and downward API files exceed 64 MiB; mount fewer")
+	}
+	return nil
+}
+
+func render(volume *corev1.ProjectedVolumeSource, in Inputs, size *int, token func(*corev1.ServiceAccountTokenProjection) (string, error)) (content, error) {
 	r := rendering{
 		Inputs:      in,
+		size:        size,
 		defaultMode: ptr.Deref(volume.DefaultMode, corev1.ProjectedVolumeSourceDefaultMode),
 		files:       content{files: map[string]file{}},
 	}
@@ -80,7 +96,7 @@ func render(volume *corev1.ProjectedVolumeSource, in Inputs, token func(*corev1.
 		case source != corev1.VolumeProjection{}:
 			err = errors.New("this type of projection is not supported; use configMap, downwardAPI, secret or serviceAccountToken")
 		}
-		if err != nil {
+		if err = cmp.Or(err, r.checkSize()); err != nil {
 			return content{}, err
 		}
 	}
@@ -92,6 +108,7 @@ func (r rendering) add(path string, data []byte, mode *int32, owner int64) {
 	if r.files.group != nil {
 		permissions |= 0o440
 	}
+	*r.size += len(data) + fileOverhead
 	r.files.files[filepath.Clean(path)] = file{data: data, mode: permissions, owner: owner}
 }
 
@@ -140,7 +157,7 @@ func (r rendering) addDownward(items []corev1.DownwardAPIVolumeFile) (err error)
 		} else if item.ResourceFieldRef != nil {
 			text, err = r.facts().Resource(item.ResourceFieldRef, nil)
 		}
-		if err != nil {
+		if err = cmp.Or(err, r.checkSize()); err != nil {
 			return err
 		}
 		r.add(item.Path, []byte(text), item.Mode, 0)

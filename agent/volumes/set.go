@@ -31,6 +31,8 @@ func (in Inputs) facts() downward.Facts {
 type Set struct {
 	localRoot, disk, memory string
 	tokens                  map[tokenKey]token
+	// projected counts the memory that the files of the Sync under way take.
+	projected int
 
 	mu    sync.Mutex
 	ready map[string]folder
@@ -86,6 +88,7 @@ type Outcome struct {
 // projected files up to date.
 func (s *Set) Sync(ctx context.Context, in Inputs) Outcome {
 	outcome := Outcome{Ready: true}
+	s.projected = 0
 	for i := range in.Pod.Spec.Volumes {
 		volume := &in.Pod.Spec.Volumes[i]
 		if known, ok := s.folder(volume.Name); ok && !known.live || !mounted(in.Pod, volume.Name) {

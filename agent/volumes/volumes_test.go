@@ -125,6 +125,14 @@ func TestFailuresNameTheCause(t *testing.T) {
 	}
 }
 
+func TestProjectedFilesHaveALimit(t *testing.T) {
+	f := newFixture(t, `configMap: {name: map, items: [`+strings.Repeat(`{key: big, path: x},`, 100)+`]}`, ``)
+	f.in.ConfigMaps["map"].Data["big"] = strings.Repeat("x", 1<<20)
+	if outcome := f.Sync(t.Context(), f.in); outcome.Ready || !strings.Contains(fmt.Sprint(outcome.Failures), "exceed 64 MiB") {
+		t.Errorf("got %v", outcome)
+	}
+}
+
 func TestUpdates(t *testing.T) {
 	f := newFixture(t, `configMap: {name: map}`, ``)
 	version := func() string {
