@@ -15,6 +15,8 @@ import (
 // pull finds the image of a container's next run, as its pull policy says.
 func (w *worker) pull(c *lifecycle.Container) job {
 	spec, given := c.Spec, w.given
+	// A digest that this very container has run cannot have changed, and was allowed.
+	asks := spec.ImagePullPolicy == corev1.PullAlways && (c.Last() == nil || c.Last().ImageID != spec.Image)
 	return func(ctx context.Context, record func(func())) error {
 		tell := func(eventType, reason, format string, args ...any) {
 			w.post(ctx, func() { w.event(c, eventType, reason, fmt.Sprintf(format, args...)) })
@@ -27,7 +29,7 @@ func (w *worker) pull(c *lifecycle.Container) job {
 		case err != nil && !errors.Is(err, images.ErrNotPresent):
 			err = setback{"ImageInspectError", fmt.Sprintf("Failed to inspect image %q: %v", spec.Image, err)}
 			tell(corev1.EventTypeWarning, "InspectFailed", "%v", err)
-		case err == nil && spec.ImagePullPolicy != corev1.PullAlways:
+		case err == nil && !asks:
 			tell(corev1.EventTypeNormal, "Pulled", "Container image %q already present on machine", spec.Image)
 		case spec.ImagePullPolicy == corev1.PullNever:
 			err = setback{lifecycle.ErrImageNeverPull, fmt.Sprintf("Container image %q is not present with pull policy of Never; load it with `coracle image import`", spec.Image)}
