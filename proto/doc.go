@@ -1,5 +1,5 @@
 // Package proto is the contract between the server and its agents. The .pb.go
-// files are generated from gateway.proto by `make generate`.
+// files are generated from the .proto files by `make generate`.
 package proto
 
 // GatewayPort is where a server listens for agents.
