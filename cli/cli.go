@@ -45,7 +45,7 @@ func rootCommand() *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})
-	root.AddCommand(labCommand(), imageCommand(), kubectlCommand(), &cobra.Command{
+	root.AddCommand(labCommand(), imageCommand(), serverCommand(), backupCommand(), restoreCommand(), kubectlCommand(), &cobra.Command{
 		Use:   "version",
 		Short: "Print the version",
 		Args:  cobra.NoArgs,

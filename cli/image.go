@@ -3,15 +3,13 @@ package cli
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
-	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
-	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/client-go/rest"
 )
 
 func imageCommand() *cobra.Command {
@@ -19,7 +17,7 @@ func imageCommand() *cobra.Command {
 }
 
 func imageImportCommand() *cobra.Command {
-	rules, overrides := clientcmd.NewDefaultClientConfigLoadingRules(), &clientcmd.ConfigOverrides{}
+	var connect func() (rest.Interface, error)
 	cmd := &cobra.Command{
 		Use:   "import FILE",
 		Short: "Copy a `docker save` or OCI archive to every node",
@@ -37,7 +35,7 @@ A FILE of - is standard input.`,
 				defer file.Close()
 				archive = file
 			}
-			result, err := importImages(cmd.Context(), clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, overrides), archive)
+			result, err := importImages(cmd.Context(), connect, archive)
 			if err != nil {
 				return fmt.Errorf("import %s: %w", args[0], err)
 			}
@@ -50,8 +48,7 @@ A FILE of - is standard input.`,
 			return nil
 		},
 	}
-	cmd.Flags().StringVar(&rules.ExplicitPath, "kubeconfig", "", "the kubeconfig `file` to use")
-	cmd.Flags().StringVar(&overrides.CurrentContext, "context", "", "the kubeconfig context to use")
+	connect = clusterFlags(cmd)
 	return cmd
 }
 
@@ -60,23 +57,14 @@ type imported struct {
 	Nodes  []string `json:"nodes"`
 }
 
-func importImages(ctx context.Context, cluster clientcmd.ClientConfig, archive io.Reader) (result imported, err error) {
-	config, err := cluster.ClientConfig()
-	if clientcmd.IsEmptyConfig(err) {
-		return result, errors.New("no cluster is configured; run `sudo coracle lab up`, or set KUBECONFIG")
-	} else if err != nil {
-		return result, err
-	}
-	client, err := coreclient.NewForConfig(config)
+func importImages(ctx context.Context, connect func() (rest.Interface, error), archive io.Reader) (result imported, err error) {
+	cluster, err := connect()
 	if err != nil {
 		return result, err
 	}
-	answer := client.RESTClient().Post().AbsPath("/coracle/v1/images").
-		SetHeader("Content-Type", "application/x-tar").SetHeader("Accept", "application/json").Body(archive).Do(ctx)
-	if err := answer.Error(); err != nil {
-		return result, err
+	body, err := bodyOf(cluster.Post().AbsPath("/coracle/v1/images").SetHeader("Content-Type", "application/x-tar").Body(archive).Do(ctx))
+	if err == nil {
+		err = json.Unmarshal(body, &result)
 	}
-	body, _ := answer.Raw()
-	err = json.Unmarshal(body, &result)
 	return result, err
 }

@@ -3,7 +3,11 @@ package controlplane
 import (
 	"fmt"
 	"net/netip"
+	"path/filepath"
+	"strings"
 	"time"
+
+	"coracle/controlplane/archives"
 )
 
 const domain = "cluster.local"
@@ -16,6 +20,17 @@ type Config struct {
 	ServiceRange, PodRange netip.Prefix
 	// LostAfter is the silence after which a node is NotReady.
 	LostAfter time.Duration
+	// Join, if set, is the host of a server whose cluster this one joins with the token in TokenFile.
+	Join, TokenFile string
+}
+
+// shared describes the settings that all of a cluster's servers must have in common.
+func (c Config) shared() string {
+	return fmt.Sprintf("--port %d --pod-range %s --service-range %s --node-lost-after %s", c.Address.Port(), c.PodRange, c.ServiceRange, c.LostAfter)
+}
+
+func (c Config) archives() archives.Folder {
+	return archives.Folder(filepath.Join(c.DataDir, "archives"))
 }
 
 func (c Config) check() error {
@@ -33,6 +48,8 @@ func (c Config) check() error {
 		return fmt.Errorf("--address %s is not one that a node can dial; give this machine's IPv4 address", address)
 	case c.PodRange.Contains(address) || c.ServiceRange.Contains(address):
 		return fmt.Errorf("--address %s lies in the pod or Service range; choose another --pod-range or --service-range", address)
+	case strings.ContainsAny(c.Join, ":/"):
+		return fmt.Errorf("--join %s is not an IPv4 address or a host name; give one, with no port", c.Join)
 	case c.LostAfter < time.Second:
 		return fmt.Errorf("--node-lost-after %s is too short; give at least 1s", c.LostAfter)
 	}

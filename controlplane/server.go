@@ -1,144 +1,160 @@
 // Package controlplane wires the server's parts together, store first up and last down.
+// Every server holds a copy of the store. The one whose store leads is the active server,
+// and runs all the rest; the others pass their callers on to it.
 package controlplane
 
 import (
 	"context"
-	"crypto/tls"
-	"errors"
 	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
+	"net/netip"
+	"os"
 	"path/filepath"
-	"time"
+	"strconv"
+	"sync"
 
 	"golang.org/x/sync/errgroup"
 
-	"coracle/controlplane/api"
-	"coracle/controlplane/api/feed"
-	"coracle/controlplane/archives"
-	"coracle/controlplane/controllers"
-	"coracle/controlplane/events"
-	"coracle/controlplane/gateway"
-	"coracle/controlplane/loop"
 	"coracle/controlplane/pki"
+	"coracle/controlplane/servers"
 	"coracle/controlplane/store"
-	"coracle/controlplane/streams"
-	"coracle/controlplane/view"
+	"coracle/controlplane/switchboard"
+	"coracle/internal/jointoken"
 	"coracle/proto"
 )
 
+const archivesNote = "archives"
+
 type server struct {
 	Config
-	log       *slog.Logger
-	store     *store.Store
-	authority *pki.Authority
-	view      *view.View
+	log         *slog.Logger
+	authority   *pki.Authority
+	peers       *servers.Port
+	store       *store.Store
+	api, agents *switchboard.Board
 }
 
 // Run serves until ctx ends or a part fails.
-func Run(ctx context.Context, log *slog.Logger, config Config) error {
+func Run(ctx context.Context, log *slog.Logger, config Config) (err error) {
 	if err := config.check(); err != nil {
 		return err
 	}
-	// The store goes first: it refuses a folder of a newer format before anything writes there.
-	etcd, err := store.Open(ctx, log, config.DataDir)
+	// This goes first: it refuses a folder of a newer format before anything writes there.
+	folder, err := store.Claim(log, config.DataDir)
 	if err != nil {
 		return err
 	}
-	defer etcd.Close()
-	authority, err := pki.Open(config.DataDir)
+	defer folder.Close()
+	s := &server{Config: config, log: log}
+	if s.authority, err = s.openKeys(ctx, folder); err != nil {
+		return err
+	}
+	if s.peers, err = servers.NewPort(s.authority, netip.AddrPortFrom(s.Address.Addr(), servers.PortNumber), s.shared()); err != nil {
+		return err
+	}
+	stopPeers, err := s.peers.Serve(log, http.FileServer(http.Dir(s.archives())))
 	if err != nil {
 		return err
 	}
-	s := &server{config, log, etcd, authority, view.New()}
-	changes, err := feed.New(ctx, etcd, s.view)
-	if err != nil {
+	defer stopPeers()
+	if s.store, err = s.openStore(ctx, folder); err != nil {
 		return err
 	}
+	defer s.store.Close()
+	s.peers.Attach(s.store)
+	return s.run(ctx)
+}
+
+func (s *server) openKeys(ctx context.Context, folder *store.Folder) (*pki.Authority, error) {
+	if s.Join != "" && !folder.HasStore() {
+		keys, err := servers.FetchKeys(ctx, s.log, s.sponsor(), s.TokenFile)
+		if err != nil {
+			return nil, err
+		}
+		return pki.Import(s.DataDir, keys)
+	}
+	authority, err := pki.Open(s.DataDir)
+	if err != nil || s.Join == "" {
+		return authority, err
+	}
+	if token, err := jointoken.Read(s.TokenFile); err == nil && token.AuthorityHash != authority.ServerToken.AuthorityHash {
+		return nil, fmt.Errorf("cannot join %s: %s holds another cluster; give an empty --data-dir", s.Join, s.DataDir)
+	}
+	return authority, nil
+}
+
+func (s *server) sponsor() string { return net.JoinHostPort(s.Join, strconv.Itoa(servers.PortNumber)) }
+
+func (s *server) openStore(ctx context.Context, folder *store.Folder) (_ *store.Store, err error) {
+	switch {
+	case folder.HasStore():
+	case s.Join != "":
+		err = s.peers.Join(ctx, s.log, s.sponsor(), folder)
+	default:
+		err = folder.Create(ctx, s.peers.Peering)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return folder.Start(ctx, s.peers.Peering)
+}
+
+func (s *server) run(ctx context.Context) (err error) {
+	if s.api, err = switchboard.Listen(s.Address.Port()); err != nil {
+		return err
+	}
+	defer s.api.Close()
+	if s.agents, err = switchboard.Listen(proto.GatewayPort); err != nil {
+		return err
+	}
+	defer s.agents.Close()
 	parts, ctx := errgroup.WithContext(ctx)
-	parts.Go(func() error { return etcd.Run(ctx) })
-	parts.Go(func() error { return changes.Run(ctx) })
-	parts.Go(func() error { return s.start(ctx, parts) })
+	parts.Go(func() error { return s.store.Run(ctx) })
+	parts.Go(func() error { return s.followLeader(ctx) })
+	parts.Go(func() error {
+		if err := s.store.Enrol(ctx, s.peers.Peering.Address); err != nil {
+			return err
+		}
+		return s.writeKubeconfig()
+	})
 	return parts.Wait()
 }
 
-// start adds to parts those that need a live view.
-func (s *server) start(ctx context.Context, parts *errgroup.Group) error {
-	images, err := archives.Open(filepath.Join(s.DataDir, "archives"), s.view)
-	if err != nil {
-		return err
-	}
-	handlers := &streams.Handlers{}
-	apiServer, err := api.New(api.Config{
-		Store: s.store, View: s.view, Address: s.Address, ServiceRange: s.ServiceRange,
-		TokenKey: s.authority.TokenKey, CACertificate: s.authority.CertificatePEM,
-		PodStreams: handlers.PodSubresources(), Extension: handlers.Extensions(), Forward: handlers.Forward,
-	})
-	if err != nil {
-		return err
-	}
-	if err := errors.Join(apiServer.Bootstrap(ctx), s.settle(ctx)); err != nil {
-		return err
-	}
-	recorder := events.Start(ctx, apiServer)
-	handlers.Gateway = gateway.New(gateway.Config{
-		View: s.view, Writer: apiServer, Settle: s.settle, Events: recorder, Authority: s.authority, Archives: images,
-		MintToken: apiServer.PodToken, PodRange: s.PodRange, ServiceRange: s.ServiceRange, Domain: domain, LostAfter: s.LostAfter, Log: s.log,
-	})
-	parts.Go(func() error {
-		all := controllers.All(controllers.Config{CACertificate: s.authority.CertificatePEM})
-		loop.Loop{View: s.view, Writer: apiServer, Settle: s.settle, Events: recorder, Log: s.log}.Run(ctx, append(all, apiServer.Controllers()...))
+func (s *server) writeKubeconfig() error {
+	path := filepath.Join(s.DataDir, "admin.kubeconfig")
+	err := s.authority.WriteAdminKubeconfig(path, "https://"+s.Address.String())
+	if _, missing := os.Stat(path); err != nil && missing == nil {
+		// The disk may be full, and the cluster can still be read.
+		s.log.Warn("the old kubeconfig was kept", "cause", err)
 		return nil
-	})
-	parts.Go(func() error { return s.serveAgents(ctx, handlers.Gateway) })
-	return s.serveAPI(ctx, apiServer)
+	}
+	return err
 }
 
-func (s *server) settle(ctx context.Context) error { return s.view.WaitFor(ctx, s.store.Revision()) }
-
-func (s *server) serveAgents(ctx context.Context, agents *gateway.Gateway) error {
-	listener, serving, err := s.listen(proto.GatewayPort, proto.ServerName)
-	if err != nil {
-		return err
+// followLeader takes the role that fits each leader in turn.
+func (s *server) followLeader(ctx context.Context) (err error) {
+	for err == nil && ctx.Err() == nil {
+		leader, during, done := s.store.WatchLeader(ctx)
+		switch {
+		case leader.Self:
+			err = s.beActive(during)
+		case leader.Address.IsValid():
+			s.standBy(during, leader.Address.Addr())
+		default:
+			<-during.Done()
+		}
+		done()
 	}
-	return agents.Run(ctx, listener, serving)
+	return err
 }
 
-func (s *server) serveAPI(ctx context.Context, handler http.Handler) error {
-	listener, serving, err := s.listen(s.Address.Port(), s.Address.Addr().String(), s.ServiceRange.Addr().Next().String(),
-		"127.0.0.1", "localhost", "kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc."+domain)
-	if err != nil {
-		return err
-	}
-	defer listener.Close()
-	if err := s.authority.WriteAdminKubeconfig(filepath.Join(s.DataDir, "admin.kubeconfig"), "https://"+s.Address.String()); err != nil {
-		return err
-	}
-	s.log.Info("serving the API", "address", s.Address)
-	web := &http.Server{
-		Handler:           handler,
-		TLSConfig:         serving,
-		BaseContext:       func(net.Listener) context.Context { return ctx },
-		ReadHeaderTimeout: 30 * time.Second,
-		IdleTimeout:       90 * time.Second,
-		ErrorLog:          slog.NewLogLogger(s.log.Handler(), slog.LevelWarn),
-	}
-	defer context.AfterFunc(ctx, func() { web.Close() })()
-	if err := web.ServeTLS(listener, "", ""); !errors.Is(err, http.ErrServerClosed) {
-		return err
-	}
-	return nil
-}
-
-func (s *server) listen(port uint16, hosts ...string) (net.Listener, *tls.Config, error) {
-	serving, err := s.authority.ServingTLS(hosts...)
-	if err != nil {
-		return nil, nil, err
-	}
-	listener, err := net.Listen("tcp", fmt.Sprintf(":%d", port))
-	if err != nil {
-		return nil, nil, fmt.Errorf("%w; stop the program that has the port", err)
-	}
-	return listener, serving, nil
+func (s *server) standBy(ctx context.Context, active netip.Addr) {
+	s.log.Info("standing by", "active", active)
+	var parts sync.WaitGroup
+	parts.Go(func() { s.api.Pass(ctx, active) })
+	parts.Go(func() { s.agents.Pass(ctx, active) })
+	parts.Go(func() { s.archives().Mirror(ctx, s.log, s.store.Note(archivesNote), s.peers.FetchArchive) })
+	parts.Wait()
 }

@@ -7,8 +7,6 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 
@@ -19,11 +17,9 @@ import (
 
 	"coracle/internal/jointoken"
 	"coracle/internal/keptfile"
+	"coracle/internal/retry"
 	"coracle/proto"
 )
-
-// refusal is a failure that trying again will not cure.
-type refusal struct{ error }
 
 // identity returns the node's TLS settings, joining the cluster if it has none
 // yet. The file holds the node's certificate, the authority's, and the node's key.
@@ -47,22 +43,18 @@ func (l *Link) identity(ctx context.Context) (*tls.Config, error) {
 		if err != nil {
 			return nil, err
 		}
-		return &tls.Config{Certificates: []tls.Certificate{pair}, RootCAs: poolOf(authority), ServerName: proto.ServerName}, nil
+		settings := jointoken.Trusting(authority, proto.ServerName)
+		settings.Certificates = []tls.Certificate{pair}
+		return settings, nil
 	})
 }
 
 func (l *Link) join(ctx context.Context) ([]byte, error) {
-	text, err := os.ReadFile(l.config.TokenFile)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, err
-	} else if err != nil {
-		return nil, refusal{err}
-	}
-	token, err := jointoken.Parse(string(text))
+	token, err := jointoken.Read(l.config.TokenFile)
 	if err != nil {
-		return nil, refusal{fmt.Errorf("read %s: %w", l.config.TokenFile, err)}
+		return nil, err
 	}
-	authority, err := l.fetchAuthority(ctx, token)
+	trust, authority, err := token.Trust(ctx, l.config.Server, proto.ServerName)
 	if err != nil {
 		return nil, err
 	}
@@ -78,42 +70,17 @@ func (l *Link) join(ctx context.Context) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	conn, err := l.dial(&tls.Config{RootCAs: poolOf(authority), ServerName: proto.ServerName})
+	conn, err := dial(l.config.Server, trust)
 	if err != nil {
 		return nil, err
 	}
 	defer conn.Close()
 	reply, err := proto.NewGatewayClient(conn).Join(ctx, &proto.JoinRequest{Node: l.config.Node, Secret: token.Secret, PublicKey: public})
 	if slices.Contains([]codes.Code{codes.PermissionDenied, codes.InvalidArgument, codes.AlreadyExists}, status.Code(err)) {
-		return nil, refusal{errors.New(status.Convert(err).Message())}
+		return nil, retry.Refusal(errors.New(status.Convert(err).Message()))
 	} else if err != nil {
 		return nil, err
 	}
 	authorityPEM, err := cert.EncodeCertificates(authority)
 	return bytes.Join([][]byte{reply.GetCertificate(), authorityPEM, keyPEM}, nil), err
-}
-
-// fetchAuthority picks from the server's chain the certificate that the token
-// names. Nothing is sent on this connection, so it needs no other check.
-func (l *Link) fetchAuthority(ctx context.Context, token jointoken.Token) (*x509.Certificate, error) {
-	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
-	defer cancel()
-	dialer := tls.Dialer{Config: &tls.Config{InsecureSkipVerify: true, NextProtos: []string{"h2"}}}
-	conn, err := dialer.DialContext(ctx, "tcp", l.config.Server)
-	if err != nil {
-		return nil, err
-	}
-	defer conn.Close()
-	for _, certificate := range conn.(*tls.Conn).ConnectionState().PeerCertificates {
-		if jointoken.Hash(certificate) == token.AuthorityHash {
-			return certificate, nil
-		}
-	}
-	return nil, refusal{fmt.Errorf("the server at %s is not the one that issued the token; check the address, or copy its join-token file again", l.config.Server)}
-}
-
-func poolOf(authority *x509.Certificate) *x509.CertPool {
-	pool := x509.NewCertPool()
-	pool.AddCert(authority)
-	return pool
 }

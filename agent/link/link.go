@@ -20,20 +20,18 @@ import (
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/credentials"
 
+	"coracle/internal/retry"
 	"coracle/proto"
 )
 
-const (
-	connectTimeout        = 2 * time.Second
-	firstRetry, lastRetry = 10 * time.Millisecond, 500 * time.Millisecond
-)
+const connectTimeout = 2 * time.Second
 
 var errDisconnected = errors.New("the agent is not connected to the server")
 
 // Config says who the node is and where its server is.
 type Config struct {
 	Node string
-	// Server is a host and port.
+	// Server is the host and port of any one server.
 	Server             string
 	TokenFile, DataDir string
 }
@@ -42,9 +40,10 @@ type Config struct {
 type Link struct {
 	*outbox
 	*Table
-	config Config
-	log    *slog.Logger
-	client atomic.Pointer[proto.GatewayClient] // nil while disconnected
+	config  Config
+	log     *slog.Logger
+	servers *servers
+	client  atomic.Pointer[proto.GatewayClient] // nil while disconnected
 }
 
 // SessionHandler serves a session, result included.
@@ -52,7 +51,7 @@ type SessionHandler func(context.Context, *proto.SessionRequest, proto.Gateway_S
 
 // New returns a link that has not dialled yet.
 func New(config Config, log *slog.Logger) *Link {
-	return &Link{outbox: newOutbox(), Table: newTable(), config: config, log: log}
+	return &Link{outbox: newOutbox(), Table: newTable(), config: config, log: log, servers: loadServers(config)}
 }
 
 // Address returns the node's address: the source of its route to the server.
@@ -78,53 +77,50 @@ func (l *Link) Run(ctx context.Context, sessions SessionHandler) error {
 	return l.retry(ctx, "stay connected", func() error { return l.connect(ctx, identity, sessions) })
 }
 
-// retry calls try until it succeeds or is refused. It logs each new cause once.
 func (l *Link) retry(ctx context.Context, goal string, try func() error) error {
-	var lastCause string
-	for wait := firstRetry; ; wait = min(wait*3/2, lastRetry) {
-		began := time.Now()
-		err := try()
-		if err == nil {
-			return nil
-		}
-		if _, refused := errors.AsType[refusal](err); refused || ctx.Err() != nil {
-			return fmt.Errorf("node %q cannot %s: %w", l.config.Node, goal, errors.Join(ctx.Err(), err))
-		}
-		if time.Since(began) > 2*connectTimeout {
-			wait, lastCause = firstRetry, ""
-		}
-		if err.Error() != lastCause {
-			lastCause = err.Error()
-			l.log.Warn("cannot "+goal+"; trying again", "server", l.config.Server, "cause", err)
-		}
-		select {
-		case <-time.After(wait):
-		case <-ctx.Done():
-		}
+	if err := retry.Until(ctx, l.log, goal, try); err != nil {
+		return fmt.Errorf("node %q %w", l.config.Node, err)
 	}
+	return nil
 }
 
-func (l *Link) dial(settings *tls.Config) (*grpc.ClientConn, error) {
-	return grpc.NewClient("passthrough:///"+l.config.Server,
+func dial(server string, settings *tls.Config) (*grpc.ClientConn, error) {
+	return grpc.NewClient("passthrough:///"+server,
 		grpc.WithTransportCredentials(credentials.NewTLS(settings)), grpc.WithNoProxy(),
 		grpc.WithConnectParams(grpc.ConnectParams{Backoff: backoff.DefaultConfig, MinConnectTimeout: connectTimeout}),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32))) // the full table is one message
 }
 
+// chooseServer returns the server to connect to.
+func (l *Link) chooseServer(ctx context.Context, identity *tls.Config) (string, error) {
+	if all := l.servers.all(); len(all) == 1 {
+		return all[0], nil
+	}
+	// The limit is only so that the log tells of the wait.
+	ctx, cancel := context.WithTimeout(ctx, 5*connectTimeout)
+	defer cancel()
+	active, err := l.findActive(ctx, identity)
+	return active.server, err
+}
+
 // connect runs one pair of connections until either fails.
 func (l *Link) connect(ctx context.Context, identity *tls.Config, sessions SessionHandler) error {
-	bulk, err := l.dial(identity)
+	server, err := l.chooseServer(ctx, identity)
+	if err != nil {
+		return err
+	}
+	bulk, err := dial(server, identity)
 	if err != nil {
 		return err
 	}
 	defer bulk.Close()
-	beats, err := l.dial(identity)
+	beats, err := dial(server, identity)
 	if err != nil {
 		return err
 	}
 	defer beats.Close()
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return heartbeat(ctx, proto.NewGatewayClient(beats)) })
+	group.Go(func() error { return l.heartbeat(ctx, server, identity, proto.NewGatewayClient(beats)) })
 	group.Go(func() error {
 		client := proto.NewGatewayClient(bulk)
 		stream, err := client.Sync(ctx)
@@ -134,7 +130,7 @@ func (l *Link) connect(ctx context.Context, identity *tls.Config, sessions Sessi
 		l.client.Store(&client)
 		defer l.client.Store(nil)
 		group.Go(func() error { return l.sendReports(ctx, stream) })
-		return l.receiveUpdates(stream, func(request *proto.SessionRequest) {
+		return l.receiveUpdates(server, stream, func(request *proto.SessionRequest) {
 			group.Go(func() error {
 				l.serveSession(ctx, client, request, sessions)
 				return nil
@@ -144,14 +140,14 @@ func (l *Link) connect(ctx context.Context, identity *tls.Config, sessions Sessi
 	return group.Wait()
 }
 
-func (l *Link) receiveUpdates(stream proto.Gateway_SyncClient, serve func(*proto.SessionRequest)) error {
+func (l *Link) receiveUpdates(server string, stream proto.Gateway_SyncClient, serve func(*proto.SessionRequest)) error {
 	for {
 		update, err := stream.Recv()
 		if err != nil {
 			return err
 		}
 		if update.GetSequence() == 1 {
-			l.log.Info("connected", "server", l.config.Server)
+			l.log.Info("connected", "server", server)
 		}
 		if err := l.apply(update); err != nil {
 			return err

@@ -130,6 +130,8 @@ func TestRefusedAndDryWritesStoreNothing(t *testing.T) {
 	must(c.CoreV1().Namespaces().Patch(ctx, "default", types.MergePatchType,
 		[]byte(`{"metadata":{"annotations":{"a":"\"`+strings.Repeat("[", 200)+`"}}}`), metav1.PatchOptions{DryRun: dryRun}))
 	wantRefusal(t, post(strings.Repeat(" ", 4<<20)), metav1.StatusReasonRequestEntityTooLarge, "limit is 3145728")
+	doubling := `[{"op":"add","path":"/x","value":["` + strings.Repeat("y", 1000) + `"]}` + strings.Repeat(`,{"op":"copy","from":"/x","path":"/x/-"}`, 13) + `]`
+	wantRefusal(t, errorOf(c.CoreV1().Namespaces().Patch(ctx, "default", types.JSONPatchType, []byte(doubling), metav1.PatchOptions{})), metav1.StatusReasonInvalid, "")
 	tiny := []byte(`{"metadata":{"name":"a"},"spec":{"containers":[{"resources":{"limits":{"cpu":"1e-100000"}}}]}}`)
 	wantRefusal(t, c.CoreV1().RESTClient().Post().Namespace("default").Resource("pods").SetHeader("Content-Type", "application/json").Body(tiny).Do(ctx).Error(),
 		metav1.StatusReasonBadRequest, "1e-100000 is far beyond")

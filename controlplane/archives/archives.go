@@ -1,32 +1,25 @@
-// Package archives keeps imported image archives on the server, for the nodes
+// Package archives keeps imported image archives on the servers, for the nodes
 // that join later. An archive goes once later ones hold all of its image names.
 package archives
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"encoding/hex"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"sync"
 
-	"github.com/moby/sys/atomicwriter"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"coracle/controlplane/view"
 )
 
-const (
-	indexName     = "index.json"
-	formatVersion = 1
-)
+const formatVersion = 1
 
 // Archive is in the view, named by its number, while nodes should hold its images.
 type Archive struct {
@@ -41,10 +34,34 @@ type index struct {
 	Archives []*Archive `json:"archives"`
 }
 
-// Store is a folder with an index, and a file for each archive.
+// Index is where the list of archives is kept, for every server to read.
+type Index interface {
+	Read(context.Context) ([]byte, error)
+	Write(context.Context, []byte) error
+	// Changed returns a channel that is closed at the next change, or when ctx ends.
+	Changed(context.Context) <-chan struct{}
+}
+
+func load(ctx context.Context, from Index) ([]*Archive, error) {
+	var stored index
+	data, err := from.Read(ctx)
+	if err == nil && data != nil {
+		err = json.Unmarshal(data, &stored)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read the list of image archives: %w", err)
+	}
+	if stored.Version > formatVersion {
+		return nil, errors.New("the list of image archives was written by a newer Coracle; upgrade this server")
+	}
+	return stored.Archives, nil
+}
+
+// Store is the active server's folder and the index.
 type Store struct {
-	dir  string
-	view *view.View
+	folder Folder
+	index  Index
+	view   *view.View
 
 	mu   sync.Mutex
 	kept []*Archive
@@ -52,35 +69,17 @@ type Store struct {
 }
 
 // Open offers the kept archives, and removes what an interrupted import left.
-func Open(dir string, v *view.View) (*Store, error) {
-	if err := os.MkdirAll(dir, 0o700); err != nil {
+func Open(ctx context.Context, folder Folder, index Index, v *view.View) (*Store, error) {
+	kept, err := load(ctx, index)
+	if err != nil {
 		return nil, err
 	}
-	var stored index
-	data, err := os.ReadFile(filepath.Join(dir, indexName))
-	if err == nil {
-		err = json.Unmarshal(data, &stored)
-	}
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("read the index in %s: %w", dir, err)
-	}
-	if stored.Version > formatVersion {
-		return nil, fmt.Errorf("%s was written by a newer Coracle; upgrade this server", dir)
-	}
-	s := &Store{dir: dir, view: v, kept: stored.Archives}
-	wanted := map[string]bool{indexName: true}
-	for _, archive := range s.kept {
-		archive.Name = name(archive.Number)
-		wanted[archive.Name], s.last = true, archive.Number
+	s := &Store{folder: folder, index: index, view: v, kept: kept}
+	for _, archive := range kept {
+		archive.Name, s.last = name(archive.Number), archive.Number
 		s.Offer(archive)
 	}
-	files, err := os.ReadDir(dir)
-	for _, file := range files {
-		if !wanted[file.Name()] {
-			err = errors.Join(err, os.Remove(filepath.Join(dir, file.Name())))
-		}
-	}
-	return s, err
+	return s, folder.keepOnly(kept)
 }
 
 func name(number uint64) string { return strconv.FormatUint(number, 10) }
@@ -91,31 +90,32 @@ func (s *Store) Receive(from io.Reader) (*Archive, error) {
 	s.last++
 	archive := &Archive{ObjectMeta: metav1.ObjectMeta{Name: name(s.last)}, Number: s.last}
 	s.mu.Unlock()
-	file, err := os.OpenFile(filepath.Join(s.dir, archive.Name), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	err := s.folder.receive(from, func(digest string) (string, error) {
+		archive.Digest = digest
+		return archive.file(), nil
+	})
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("save the archive on the server: %w", err)
 	}
-	hash := sha256.New()
-	_, err = io.Copy(io.MultiWriter(file, hash), from)
-	if err = cmp.Or(err, file.Sync(), file.Close()); err != nil {
-		return nil, errors.Join(fmt.Errorf("save the archive on the server: %w", err), s.Discard(archive))
-	}
-	archive.Digest = hex.EncodeToString(hash.Sum(nil))
 	return archive, nil
 }
 
 // Offer asks the nodes to import an archive.
 func (s *Store) Offer(archive *Archive) { s.view.Put(archive) }
 
-// Read opens an archive's file.
+// Read opens the file of an archive that is on offer.
 func (s *Store) Read(number uint64) (io.ReadCloser, error) {
-	return os.Open(filepath.Join(s.dir, name(number)))
+	archive := view.Lookup[*Archive](s.view, "", name(number))
+	if archive == nil {
+		return nil, fmt.Errorf("image archive %d has been withdrawn", number)
+	}
+	return os.Open(s.folder.path(archive.file()))
 }
 
 // Discard withdraws and removes an archive.
 func (s *Store) Discard(archive *Archive) error {
 	s.view.Remove(view.KeyOf(archive))
-	return os.Remove(filepath.Join(s.dir, archive.Name))
+	return os.RemoveAll(s.folder.path(archive.file()))
 }
 
 // Keep records an archive durably, and discards those that it makes needless.
@@ -127,7 +127,7 @@ func (s *Store) Keep(archive *Archive, images []string) error {
 	needed, needless := sift(append(slices.Clone(s.kept), &named))
 	data, err := json.Marshal(index{formatVersion, needed})
 	if err == nil {
-		err = atomicwriter.WriteFile(filepath.Join(s.dir, indexName), data, 0o600)
+		err = s.index.Write(context.Background(), data) // the nodes have the images, whether or not the sender still waits
 	}
 	if err != nil {
 		return fmt.Errorf("record the archive on the server: %w", err)

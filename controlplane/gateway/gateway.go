@@ -41,6 +41,8 @@ type Config struct {
 	Events    *events.Recorder
 	Authority *pki.Authority
 	Archives  *archives.Store
+	// Servers, if set, returns the address of every server, this one first.
+	Servers func() []string
 	// MintToken issues a service account token that is bound to the pod.
 	MintToken              func(ctx context.Context, pod *corev1.Pod, audience string, lifetime time.Duration) (token string, expires time.Time, err error)
 	PodRange, ServiceRange netip.Prefix

@@ -9,6 +9,9 @@ func (g *Gateway) Heartbeat(stream proto.Gateway_HeartbeatServer) error {
 	for err == nil {
 		if _, err = stream.Recv(); err == nil {
 			g.pulses.Heard(node)
+			if g.Servers != nil {
+				echo.Servers = g.Servers()
+			}
 			err = stream.Send(echo)
 		}
 	}

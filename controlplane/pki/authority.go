@@ -37,33 +37,38 @@ type Authority struct {
 	TokenKey *ecdsa.PrivateKey
 	// JoinToken admits new nodes.
 	JoinToken jointoken.Token
+	// ServerToken admits new servers, which are given every key.
+	ServerToken jointoken.Token
 
-	key crypto.PrivateKey
+	dataDir string
+	key     crypto.PrivateKey
 }
 
 // Open loads the keys in the server's data folder, making those that are missing.
 func Open(dataDir string) (*Authority, error) {
-	dir := filepath.Join(dataDir, "pki")
-	if err := os.MkdirAll(dir, 0o700); err != nil {
+	if err := os.MkdirAll(filepath.Join(dataDir, keysDir), 0o700); err != nil {
 		return nil, err
 	}
-	root, err := keptfile.Load(filepath.Join(dir, "authority.pem"), newRoot,
+	root, err := keptfile.Load(filepath.Join(dataDir, authorityFile), newRoot,
 		func(pem []byte) (tls.Certificate, error) { return tls.X509KeyPair(pem, pem) })
 	if err != nil {
 		return nil, err
 	}
-	tokenKey, err := keptfile.Load(filepath.Join(dir, "tokens.key"), keyutil.MakeEllipticPrivateKeyPEM, keptfile.ParseKey)
+	tokenKey, err := keptfile.Load(filepath.Join(dataDir, tokenKeyFile), keyutil.MakeEllipticPrivateKeyPEM, keptfile.ParseKey)
 	if err != nil {
 		return nil, err
 	}
-	token, err := keptfile.Load(filepath.Join(dataDir, "join-token"),
-		func() ([]byte, error) { return fmt.Appendln(nil, jointoken.New(root.Leaf)), nil },
-		func(text []byte) (jointoken.Token, error) { return jointoken.Parse(string(text)) })
-	if err != nil {
-		return nil, err
+	a := &Authority{Certificate: root.Leaf, TokenKey: tokenKey, dataDir: dataDir, key: root.PrivateKey}
+	for name, token := range map[string]*jointoken.Token{joinTokenFile: &a.JoinToken, serverTokenFile: &a.ServerToken} {
+		*token, err = keptfile.Load(filepath.Join(dataDir, name),
+			func() ([]byte, error) { return fmt.Appendln(nil, jointoken.New(root.Leaf)), nil },
+			func(text []byte) (jointoken.Token, error) { return jointoken.Parse(string(text)) })
+		if err != nil {
+			return nil, err
+		}
 	}
-	certificatePEM, err := cert.EncodeCertificates(root.Leaf)
-	return &Authority{root.Leaf, certificatePEM, tokenKey, token, root.PrivateKey}, err
+	a.CertificatePEM, err = cert.EncodeCertificates(root.Leaf)
+	return a, err
 }
 
 // Pool returns a pool that trusts only this authority.

@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/moby/sys/atomicwriter"
 	"k8s.io/apiserver/pkg/authentication/user"
@@ -34,10 +35,34 @@ func (a *Authority) ServingTLS(hosts ...string) (*tls.Config, error) {
 	}
 	// A joining node learns the authority from this chain, and checks it against its token.
 	pair, err := tls.X509KeyPair(append(certificatePEM, a.CertificatePEM...), keyPEM)
-	return &tls.Config{
-		Certificates: []tls.Certificate{pair}, MinVersion: tls.VersionTLS12,
-		ClientAuth: tls.VerifyClientCertIfGiven, ClientCAs: a.Pool(),
-	}, err
+	settings := a.serving()
+	settings.Certificates = []tls.Certificate{pair}
+	return settings, err
+}
+
+// ServingTLSAs is ServingTLS for a server whose names and addresses change.
+func (a *Authority) ServingTLSAs(hosts func() []string) *tls.Config {
+	var mu sync.Mutex
+	var named []string
+	var current *tls.Certificate
+	settings := a.serving()
+	settings.GetCertificate = func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+		mu.Lock()
+		defer mu.Unlock()
+		if now := hosts(); !slices.Equal(now, named) {
+			fresh, err := a.ServingTLS(now...)
+			if err != nil {
+				return nil, err
+			}
+			named, current = now, &fresh.Certificates[0]
+		}
+		return current, nil
+	}
+	return settings
+}
+
+func (a *Authority) serving() *tls.Config {
+	return &tls.Config{MinVersion: tls.VersionTLS12, ClientAuth: tls.VerifyClientCertIfGiven, ClientCAs: a.Pool()}
 }
 
 // IssueClient returns a new certificate and key for a user of the API.

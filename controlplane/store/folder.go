@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -17,9 +18,16 @@ import (
 // format numbers the layout of the data folder and the encoding of its objects.
 const format = 1
 
-// claimFolder takes the data folder for this process, until the result is closed.
-// It changes nothing in a folder of a format that it does not know.
-func claimFolder(dir string) (io.Closer, error) {
+// Folder is a server's data folder, which one process has at a time.
+type Folder struct {
+	io.Closer
+	log *slog.Logger
+	dir string
+}
+
+// Claim takes a data folder until it is closed. It changes nothing in a folder of
+// a format that it does not know.
+func Claim(log *slog.Logger, dir string) (*Folder, error) {
 	marker := filepath.Join(dir, "format")
 	text, err := os.ReadFile(marker)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -37,17 +45,36 @@ func claimFolder(dir string) (io.Closer, error) {
 	lock, err := fileutil.TryLockFile(marker, os.O_WRONLY, 0)
 	if errors.Is(err, fileutil.ErrLocked) {
 		return nil, fmt.Errorf("data folder %s is in use by another server; stop that one, or pick another folder", dir)
+	} else if err != nil {
+		return nil, err
 	}
-	return lock, err
+	return &Folder{lock, log, dir}, nil
 }
 
-func renameDurably(from, to string) error {
-	parent, err := os.Open(filepath.Dir(to))
+// HasStore says whether Create, Join or Restore has finished in the folder.
+func (f *Folder) HasStore() bool {
+	_, err := os.Stat(f.memberDir())
+	return !errors.Is(err, fs.ErrNotExist)
+}
+
+func (f *Folder) memberDir() string { return filepath.Join(f.dir, "etcd") }
+
+// build has fill make a member in a folder aside, and then moves that into place.
+// etcd never comes up from a first start that was cut short.
+func (f *Folder) build(aside string, fill func(dir string) error) error {
+	aside = filepath.Join(f.dir, aside)
+	if err := os.RemoveAll(aside); err != nil {
+		return err
+	}
+	if err := fill(aside); err != nil {
+		return err
+	}
+	parent, err := os.Open(f.dir)
 	if err != nil {
 		return err
 	}
 	defer parent.Close()
-	if err := os.Rename(from, to); err != nil {
+	if err := os.Rename(aside, f.memberDir()); err != nil {
 		return err
 	}
 	return parent.Sync()

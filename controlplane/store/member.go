@@ -1,108 +1,154 @@
 package store
 
 import (
+	"cmp"
 	"context"
-	"errors"
-	"io/fs"
+	"crypto/rand"
+	"fmt"
 	"log/slog"
-	"os"
+	"net/http"
+	"net/netip"
 	"strings"
 	"time"
 
 	"go.etcd.io/bbolt"
+	"go.etcd.io/etcd/client/pkg/v3/fileutil"
+	"go.etcd.io/etcd/client/pkg/v3/transport"
 	"go.etcd.io/etcd/client/pkg/v3/types"
 	"go.etcd.io/etcd/server/v3/config"
 	"go.etcd.io/etcd/server/v3/etcdserver"
+	"go.etcd.io/etcd/server/v3/etcdserver/api/etcdhttp"
 	"go.etcd.io/etcd/server/v3/features"
 	"go.etcd.io/raft/v3/raftpb"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 )
 
-const memberName = "coracle"
+// A leader is heard from every tick, and is replaced after 1 to 1.8 s of silence.
+const (
+	tick          = 200 * time.Millisecond
+	electionTicks = 5
+)
 
-// openMember starts the member in dir, and returns once it takes writes.
-func openMember(ctx context.Context, log *slog.Logger, dir string) (*etcdserver.EtcdServer, error) {
-	if _, err := os.Stat(dir); errors.Is(err, fs.ErrNotExist) {
-		if err := createMember(ctx, log, dir); err != nil {
-			return nil, err
-		}
+// Peering is how a member and its peers reach each other. The zero value has no peers.
+type Peering struct {
+	// Address is where the others dial this member, over TLS.
+	Address netip.AddrPort
+	// IdentityFile holds the certificate and key that it shows them. Theirs must
+	// be for ServerName, from the authority in AuthorityFile.
+	IdentityFile, AuthorityFile, ServerName string
+	// Serve is given the handler for their requests each time that etcd starts. Only servers may reach it.
+	Serve func(http.Handler)
+}
+
+func (p Peering) urls() types.URLs {
+	return peerURLs(cmp.Or(p.Address, netip.MustParseAddrPort("127.0.0.1:1")))
+}
+
+func peerURLs(address netip.AddrPort) types.URLs {
+	return types.URLs{{Scheme: "https", Host: address.String()}}
+}
+
+// Create makes the store of a new cluster.
+func (f *Folder) Create(ctx context.Context, peering Peering) error {
+	if fileutil.Exist(f.restoringDir()) {
+		return fmt.Errorf("a restore into %s did not finish; run it again, or empty the folder", f.dir)
 	}
-	return startMember(ctx, memberConfig(log, dir), func(member *etcdserver.EtcdServer) error {
-		if len(member.Cluster().Members()) > 1 {
-			return nil
+	return f.build("etcd.new", func(dir string) error { return f.found(ctx, dir, peering) })
+}
+
+func (f *Folder) found(ctx context.Context, dir string, peering Peering) error {
+	settings := f.settings(dir, peering)
+	settings.TickMs = 2 // for a quick election
+	// With its membership in a snapshot, it may stand for election before any replay,
+	// and a member that joins is sent the whole database and not just the log.
+	return runUntilReady(ctx, settings, (*etcdserver.EtcdServer).ForceSnapshot)
+}
+
+// Join makes a copy of the store of a cluster that has admitted this server. Members is what Admit returned.
+func (f *Folder) Join(ctx context.Context, peering Peering, members []Member) error {
+	return f.build("etcd.new", func(dir string) error {
+		settings := f.settings(dir, peering)
+		settings.NewCluster = false
+		for _, member := range members {
+			settings.InitialPeerURLsMap[member.Address.String()] = peerURLs(member.Address)
 		}
+		return runUntilReady(ctx, settings, peering.serve)
+	})
+}
+
+func runUntilReady(ctx context.Context, settings config.ServerConfig, prepare func(*etcdserver.EtcdServer)) error {
+	member, err := etcdserver.NewServer(settings)
+	if err != nil {
+		return fmt.Errorf("start etcd in %s: %w", settings.DataDir, err)
+	}
+	prepare(member)
+	member.Start()
+	defer member.HardStop()
+	return awaitReady(ctx, member)
+}
+
+func (p Peering) serve(member *etcdserver.EtcdServer) {
+	if p.Serve != nil {
+		p.Serve(etcdhttp.NewPeerHandler(member.Logger(), member))
+	}
+}
+
+// Start starts the folder's store. It does not wait for a leader.
+func (f *Folder) Start(ctx context.Context, peering Peering) (*Store, error) {
+	return f.start(ctx, f.memberDir(), peering)
+}
+
+func (f *Folder) start(ctx context.Context, dir string, peering Peering) (*Store, error) {
+	member, err := etcdserver.NewServer(f.settings(dir, peering))
+	if err != nil {
+		return nil, fmt.Errorf("start etcd in %s: %w", dir, err)
+	}
+	s := newStore(f.log, dir, member)
+	if len(s.Members()) <= 1 {
 		// A lone member stands for election at once, not after its timeout. This must come
 		// before the start: while etcd replays its log, it trims entries that raft would read.
 		self := uint64(member.MemberID())
-		return member.Process(ctx, &raftpb.Message{Type: raftpb.MsgTimeoutNow.Enum(), From: &self, To: &self})
-	})
-}
-
-// createMember makes a member beside dir and moves it into place, because etcd never
-// comes up from a first start that was cut short.
-func createMember(ctx context.Context, log *slog.Logger, dir string) error {
-	settings := memberConfig(log, dir+".new")
-	settings.TickMs = 2 // for a quick election
-	if err := os.RemoveAll(settings.DataDir); err != nil {
-		return err
+		_ = member.Process(ctx, &raftpb.Message{Type: raftpb.MsgTimeoutNow.Enum(), From: &self, To: &self}) // else the timeout comes
 	}
-	member, err := startMember(ctx, settings, func(member *etcdserver.EtcdServer) error {
-		// With its membership in a snapshot, it may stand for election before any replay.
-		member.ForceSnapshot()
-		return nil
-	})
-	if err != nil {
-		return err
-	}
-	member.Stop()
-	return renameDurably(settings.DataDir, dir)
-}
-
-func startMember(ctx context.Context, settings config.ServerConfig, prepare func(*etcdserver.EtcdServer) error) (*etcdserver.EtcdServer, error) {
-	member, err := etcdserver.NewServer(settings)
-	if err != nil {
-		return nil, err
-	}
-	err = prepare(member)
 	member.Start()
-	if err == nil {
-		select {
-		case <-member.ReadyNotify():
-			return member, nil
-		case <-member.StopNotify():
-			err = errors.New("it stopped while starting")
-		case <-ctx.Done():
-			err = ctx.Err()
-		}
-	}
-	member.HardStop()
-	return nil, err
+	peering.serve(member)
+	return s, nil
 }
 
-func memberConfig(log *slog.Logger, dir string) config.ServerConfig {
+func awaitReady(ctx context.Context, member *etcdserver.EtcdServer) error {
+	select {
+	case <-member.ReadyNotify():
+		return nil
+	case <-member.StoppingNotify():
+		return errStopped
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (f *Folder) settings(dir string, peering Peering) config.ServerConfig {
 	logger := zap.New(zapcore.NewCore(
-		zapcore.NewConsoleEncoder(zapcore.EncoderConfig{MessageKey: "message"}),
-		zapcore.AddSync(errorLog{log}),
-		zapcore.ErrorLevel))
-	// A lone member needs a peer address as its identity. Nothing listens there.
-	peer := types.MustNewURLs([]string{"https://127.0.0.1:2380"})
+		zapcore.NewConsoleEncoder(zapcore.EncoderConfig{MessageKey: "message"}), zapcore.AddSync(errorLog{f.log}), zapcore.ErrorLevel))
+	urls := peering.urls()
+	name := urls[0].Host
 	return config.ServerConfig{
-		Name:                memberName,
+		Name:                name,
 		DataDir:             dir,
 		Logger:              logger,
-		ServerFeatureGate:   features.NewDefaultServerFeatureGate(memberName, logger),
+		ServerFeatureGate:   features.NewDefaultServerFeatureGate(name, logger),
 		V2Deprecation:       config.V2DeprDefault,
 		NewCluster:          true,
-		PeerURLs:            peer,
-		InitialPeerURLsMap:  types.URLsMap{memberName: peer},
-		InitialClusterToken: memberName,
-		StrictReconfigCheck: true,
-		MaxLearners:         1,
+		PeerURLs:            urls,
+		InitialPeerURLsMap:  types.URLsMap{name: urls},
+		InitialClusterToken: rand.Text(), // so that a restored cluster and its original ignore each other
+		MaxLearners:         maxMembers,
+		PeerTLSInfo: transport.TLSInfo{
+			CertFile: peering.IdentityFile, KeyFile: peering.IdentityFile, TrustedCAFile: peering.AuthorityFile, ServerName: peering.ServerName,
+		},
 
-		// A lone member has nobody to send heartbeats to, so slow ticks only save CPU.
-		TickMs:        500,
-		ElectionTicks: 10,
+		TickMs:        uint(tick.Milliseconds()),
+		ElectionTicks: electionTicks,
 		PreVote:       true,
 
 		// The write-ahead log makes a write durable. These only pace the database behind it.
@@ -115,8 +161,10 @@ func memberConfig(log *slog.Logger, dir string) config.ServerConfig {
 		MaxSnapFiles:           2,
 		MaxWALFiles:            2,
 
+		// The guard keeps the limits of size. etcd's own quota would stop a takeover too.
+		QuotaBackendBytes:           -1,
+		MaxRequestBytes:             2 * MaxValueBytes,
 		MaxTxnOps:                   128,
-		MaxRequestBytes:             MaxValueBytes,
 		BcryptCost:                  10,
 		DowngradeCheckTime:          time.Minute,
 		WarningApplyDuration:        time.Minute,

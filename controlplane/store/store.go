@@ -1,53 +1,77 @@
-// Package store runs etcd inside the server. It listens on no port, syncs every
-// write to disk before acknowledging it, and keeps its own size bounded.
+// Package store runs etcd inside the server. It has no port for clients, syncs every
+// write to disk before acknowledging it, and keeps its own size bounded. Several servers'
+// stores replicate each other, and one of them leads.
 package store
 
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"log/slog"
-	"path/filepath"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/client/v3/kubernetes"
 	"go.etcd.io/etcd/server/v3/etcdserver"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3client"
 	"golang.org/x/sync/errgroup"
-)
 
-// MaxValueBytes is the largest write that the store takes.
-const MaxValueBytes = 1536 << 10
+	"coracle/internal/wakeup"
+)
 
 // Store is one member of etcd. Watches and Changes advance only while Run runs.
 type Store struct {
 	log     *slog.Logger
-	lock    io.Closer
+	dir     string
+	lock    io.Closer // nil when the caller holds the folder
 	member  *etcdserver.EtcdServer
 	client  *kubernetes.Client
 	journal *journal
+	joined  wakeup.Signal // raised when this member admits another
+	tenure  *tenure       // nil but in what TakeOver returns
 }
 
-// Open starts etcd on the server's data folder and returns once it takes writes.
-func Open(ctx context.Context, log *slog.Logger, dataDir string) (*Store, error) {
-	lock, err := claimFolder(dataDir)
+// Open starts a store that has no peers on a data folder, and returns once it takes writes.
+func Open(ctx context.Context, log *slog.Logger, dataDir string) (_ *Store, err error) {
+	folder, err := Claim(log, dataDir)
 	if err != nil {
 		return nil, err
 	}
-	member, err := openMember(ctx, log, filepath.Join(dataDir, "etcd"))
-	if err != nil {
-		lock.Close()
-		return nil, fmt.Errorf("start etcd in %s: %w", dataDir, err)
+	defer func() {
+		if err != nil {
+			folder.Close()
+		}
+	}()
+	if !folder.HasStore() {
+		if err := folder.Create(ctx, Peering{}); err != nil {
+			return nil, err
+		}
 	}
-	s := &Store{log: log, lock: lock, member: member, journal: newJournal(member.KV())}
-	s.client = &kubernetes.Client{Client: v3client.New(member)}
-	s.client.Kubernetes = s.client
-	s.client.Watcher = watcher{s.client.Watcher, s.journal}
+	s, err := folder.Start(ctx, Peering{})
+	if err != nil {
+		return nil, err
+	}
+	if err := awaitReady(ctx, s.member); err != nil {
+		s.Close()
+		return nil, err
+	}
+	s.lock = folder
 	return s, nil
 }
 
-// Run feeds the watches and compacts the history until ctx ends or etcd fails.
+func newStore(log *slog.Logger, dir string, member *etcdserver.EtcdServer) *Store {
+	s := &Store{log: log, dir: dir, member: member, journal: newJournal(member.KV()), joined: wakeup.New()}
+	s.connect()
+	return s
+}
+
+func (s *Store) connect() {
+	s.client = &kubernetes.Client{Client: v3client.New(s.member)}
+	s.client.Kubernetes = s.client
+	s.client.KV = clientv3.NewKVFromKVClient(newGuard(s), s.client.Client)
+	s.client.Watcher = watcher{s.client.Watcher, s.journal}
+}
+
+// Run feeds the watches and compacts the history until ctx ends or etcd stops.
 func (s *Store) Run(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return s.journal.run(ctx) })
@@ -56,24 +80,29 @@ func (s *Store) Run(ctx context.Context) error {
 		select {
 		case <-ctx.Done():
 			return nil
-		case <-s.member.StopNotify():
-			return errors.New("etcd has stopped; its reason is in the log above")
+		case <-s.member.StoppingNotify():
+			return errStopped
 		}
 	})
 	return group.Wait()
 }
 
-// Close stops etcd. Call it after Run has returned.
+// etcd stops of its own accord when it hears that it is no member, and exits on any other failure.
+var errStopped = errors.New("this server was removed from its cluster; to join again, empty its data folder")
+
+// Close hands over the lead, if there is a peer to take it, and stops etcd. Call it after Run has returned.
 func (s *Store) Close() {
 	s.client.Close()
 	s.member.Stop()
-	s.lock.Close()
+	if s.lock != nil {
+		s.lock.Close()
+	}
 }
 
-// Client reaches etcd without a network.
+// Client reaches etcd without a network. Its keys must sort before "~".
 func (s *Store) Client() *kubernetes.Client { return s.client }
 
-// Revision is that of the last write, and at least that of every acknowledged one.
+// Revision is that of the last write, and at least that of every one acknowledged here.
 func (s *Store) Revision() int64 { return s.member.KV().Rev() }
 
 // Changes waits for a revision after the given one, and returns one or more whole

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"time"
 
-	"go.etcd.io/etcd/api/v3/etcdserverpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
@@ -37,28 +36,23 @@ func (s *Store) keepSmall(ctx context.Context) error {
 	}
 }
 
-// Compact drops the history before a revision, and gives wasted space back to the disk.
+// Compact gives this member's wasted space back to the disk. On the leader it first
+// drops the history before a revision, for every member.
 func (s *Store) Compact(ctx context.Context, revision int64) error {
-	if revision > s.member.KV().FirstRev() {
+	free := s.freeDisk()
+	if free < leastDiskBytes {
+		return ErrDiskFull
+	}
+	if s.leader().Self && revision > s.member.KV().FirstRev() {
 		_, err := s.client.Compact(ctx, revision, clientv3.WithCompactPhysical())
 		if err != nil && !errors.Is(err, ErrCompacted) {
 			return err
 		}
 	}
+	// Defragmenting writes a second copy.
 	size, used := s.member.Backend().Size(), s.member.Backend().SizeInUse()
-	alarms := s.member.Alarms()
-	if size-used < wastedBytes || size < 2*used && len(alarms) == 0 {
+	if size-used < max(wastedBytes, used) || free < used+leastDiskBytes {
 		return nil
 	}
-	if err := s.member.Defragment(); err != nil {
-		return err
-	}
-	// etcd refuses writes from when it reaches its quota until it is told otherwise.
-	for _, alarm := range alarms {
-		if alarm.Alarm == etcdserverpb.AlarmType_NOSPACE {
-			_, err := s.client.AlarmDisarm(ctx, (*clientv3.AlarmMember)(alarm))
-			return err
-		}
-	}
-	return nil
+	return s.member.Defragment()
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -27,6 +28,9 @@ import (
 
 // MaxBodyBytes is the largest body that a request for a resource may have.
 const MaxBodyBytes = 3 << 20
+
+// Each "copy" of a JSON patch can double the object, and the library has no limit of its own.
+func init() { jsonpatch.AccumulatedCopySizeLimit = MaxBodyBytes }
 
 // A watch that sets no timeout lasts between one and two of these.
 const watchLifetime = 30 * time.Minute

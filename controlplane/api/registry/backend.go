@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 
-	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -23,8 +22,7 @@ import (
 	"coracle/controlplane/store"
 )
 
-// A backend keeps one kind in etcd, with no cache in between. A write waits for its
-// outcome even when its sender has left, or it could commit after its locks are released.
+// A backend keeps one kind in etcd, with no cache in between.
 type backend struct {
 	storage.Interface
 	store *store.Store
@@ -52,22 +50,30 @@ func (b backend) Watch(ctx context.Context, key string, options storage.ListOpti
 }
 
 func (b backend) Create(ctx context.Context, key string, object, out runtime.Object, ttl uint64) error {
-	return explain(b.Interface.Create(context.WithoutCancel(ctx), key, object, out, ttl))
+	return explain(b.Interface.Create(ctx, key, object, out, ttl))
 }
 
 func (b backend) GuaranteedUpdate(ctx context.Context, key string, out runtime.Object, ignoreNotFound bool,
 	preconditions *storage.Preconditions, update storage.UpdateFunc, cached runtime.Object,
 ) error {
-	return explain(b.Interface.GuaranteedUpdate(context.WithoutCancel(ctx), key, out, ignoreNotFound, preconditions, update, cached))
+	return explain(b.Interface.GuaranteedUpdate(ctx, key, out, ignoreNotFound, preconditions, update, cached))
 }
 
-// explain puts etcd's refusals in words that say what to do.
+func (b backend) Delete(ctx context.Context, key string, out runtime.Object, preconditions *storage.Preconditions,
+	validate storage.ValidateObjectFunc, cached runtime.Object, options storage.DeleteOptions,
+) error {
+	return explain(b.Interface.Delete(ctx, key, out, preconditions, validate, cached, options))
+}
+
+// explain gives the store's refusals their Status.
 func explain(err error) error {
 	switch {
-	case errors.Is(err, rpctypes.ErrRequestTooLarge):
-		return apierrors.NewRequestEntityTooLargeError(fmt.Sprintf("a stored object is limited to %d bytes; make it smaller", store.MaxValueBytes))
-	case errors.Is(err, rpctypes.ErrNoSpace):
-		return apierrors.NewServiceUnavailable("the store is full; delete objects, and writes resume after its next compaction")
+	case errors.Is(err, store.ErrTooLarge):
+		return apierrors.NewRequestEntityTooLargeError(err.Error())
+	case errors.Is(err, store.ErrFull), errors.Is(err, store.ErrDiskFull), errors.Is(err, store.ErrDeposed):
+		return apierrors.NewServiceUnavailable(err.Error())
+	case errors.Is(err, store.ErrUnknownOutcome):
+		return apierrors.NewTimeoutError(err.Error(), 0)
 	}
 	return err
 }

@@ -1,0 +1,37 @@
+package cli
+
+import (
+	"errors"
+
+	"github.com/spf13/cobra"
+	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+)
+
+// clusterFlags gives a command --kubeconfig and --context, and returns what connects by them.
+func clusterFlags(cmd *cobra.Command) (connect func() (rest.Interface, error)) {
+	rules, overrides := clientcmd.NewDefaultClientConfigLoadingRules(), &clientcmd.ConfigOverrides{}
+	cmd.Flags().StringVar(&rules.ExplicitPath, "kubeconfig", "", "the kubeconfig `file` to use")
+	cmd.Flags().StringVar(&overrides.CurrentContext, "context", "", "the kubeconfig context to use")
+	return func() (rest.Interface, error) {
+		config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, overrides).ClientConfig()
+		if clientcmd.IsEmptyConfig(err) {
+			return nil, errors.New("no cluster is configured; run `sudo coracle lab up`, or set KUBECONFIG")
+		} else if err != nil {
+			return nil, err
+		}
+		config.AcceptContentTypes = "application/json"
+		client, err := coreclient.NewForConfig(config)
+		if err != nil {
+			return nil, err
+		}
+		return client.RESTClient(), nil
+	}
+}
+
+// bodyOf returns an answer's body, or the message of its refusal.
+func bodyOf(answer rest.Result) ([]byte, error) {
+	body, _ := answer.Raw()
+	return body, answer.Error()
+}

@@ -1,0 +1,42 @@
+package store
+
+import (
+	"context"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+)
+
+// Note is a small value that every server has, and that is no object of the API.
+type Note struct {
+	store *Store
+	key   string
+}
+
+// Note returns the note of a name.
+func (s *Store) Note(name string) Note { return Note{s, "/notes/" + name} }
+
+// Read returns the value as this member has it, or nil.
+func (n Note) Read(ctx context.Context) ([]byte, error) {
+	found, err := n.store.client.KV.Get(ctx, n.key, clientv3.WithSerializable())
+	if err != nil || len(found.Kvs) == 0 {
+		return nil, err
+	}
+	return found.Kvs[0].Value, nil
+}
+
+// Write replaces the value.
+func (n Note) Write(ctx context.Context, value []byte) error {
+	_, err := n.store.client.Put(ctx, n.key, string(value))
+	return err
+}
+
+// Changed returns a channel that is closed when the value may have changed, or ctx ends.
+func (n Note) Changed(ctx context.Context) <-chan struct{} {
+	ctx, changed := context.WithCancel(ctx)
+	changes := n.store.client.Watch(ctx, n.key)
+	go func() {
+		<-changes
+		changed()
+	}()
+	return ctx.Done()
+}

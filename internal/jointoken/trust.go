@@ -1,0 +1,58 @@
+package jointoken
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"time"
+
+	"coracle/internal/retry"
+)
+
+const handshakeTimeout = 2 * time.Second
+
+// Read reads the token in a file. Every failure is a refusal, but for a file that is not there yet.
+func Read(path string) (Token, error) {
+	text, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return Token{}, err
+	} else if err != nil {
+		return Token{}, retry.Refusal(err)
+	}
+	token, err := Parse(string(text))
+	if err != nil {
+		return token, retry.Refusal(fmt.Errorf("read %s: %w", path, err))
+	}
+	return token, nil
+}
+
+// Trust picks from a server's chain the authority that the token names, and returns
+// settings that accept only that authority's certificates for serverName. Nothing is
+// sent on this first connection, so it needs no other check.
+func (t Token) Trust(ctx context.Context, server, serverName string) (*tls.Config, *x509.Certificate, error) {
+	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
+	defer cancel()
+	dialer := tls.Dialer{Config: &tls.Config{InsecureSkipVerify: true, NextProtos: []string{"h2"}}}
+	conn, err := dialer.DialContext(ctx, "tcp", server)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer conn.Close()
+	for _, certificate := range conn.(*tls.Conn).ConnectionState().PeerCertificates {
+		if Hash(certificate) == t.AuthorityHash {
+			return Trusting(certificate, serverName), certificate, nil
+		}
+	}
+	return nil, nil, retry.Refusal(fmt.Errorf("the server at %s is not the one that issued the token; check the address, or copy the token from it again", server))
+}
+
+// Trusting returns settings that accept only an authority's certificates for serverName.
+func Trusting(authority *x509.Certificate, serverName string) *tls.Config {
+	pool := x509.NewCertPool()
+	pool.AddCert(authority)
+	return &tls.Config{RootCAs: pool, ServerName: serverName}
+}
