@@ -3,12 +3,15 @@
 package admin
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"slices"
 	"sync"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -62,8 +65,28 @@ func (a *Admin) listServers(w http.ResponseWriter, r *http.Request) error {
 	return nil
 }
 
-func (a *Admin) removeServer(_ http.ResponseWriter, r *http.Request) error {
-	return a.Peers.Remove(r.Context(), r.PathValue("address"))
+func (a *Admin) removeServer(w http.ResponseWriter, r *http.Request) error {
+	address := r.PathValue("address")
+	if dialled, _, _ := net.SplitHostPort(r.Host); dialled == address && len(a.Peers.Addresses()) > 1 {
+		return errors.New("this kubeconfig reaches the cluster through it; use another server's admin.kubeconfig")
+	}
+	if err := a.Peers.Remove(r.Context(), address); !errors.Is(err, servers.ErrActive) {
+		return err
+	}
+	// The client asks again, and so reaches the successor. If there is none, it gives up after ten tries.
+	w.Header().Set("Retry-After", "1")
+	answerNow(w, http.StatusServiceUnavailable)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), 5*time.Second)
+	defer cancel()
+	_ = a.Peers.HandOver(ctx)
+	return nil
+}
+
+// answerNow sends an empty answer ahead of a step that closes every connection.
+func answerNow(w http.ResponseWriter, status int) {
+	w.Header().Set("Content-Length", "0")
+	w.WriteHeader(status)
+	_ = http.NewResponseController(w).Flush()
 }
 
 func (a *Admin) backUp(w http.ResponseWriter, r *http.Request) error {
@@ -104,9 +127,7 @@ func (a *Admin) restore(w http.ResponseWriter, r *http.Request) error {
 	if err := a.Store.Stage(r.Context(), saved.Entries(a.Archives)); err != nil {
 		return fmt.Errorf("%w; nothing was changed", err)
 	}
-	// The answer must leave first: the next tenure swaps the backup in, and this one's connections close.
-	w.Header().Set("Content-Length", "0")
-	_ = http.NewResponseController(w).Flush()
-	a.Store.Resign(store.ErrRestored)
+	answerNow(w, http.StatusOK)
+	a.Store.Resign(store.ErrRestored) // the next tenure swaps the backup in
 	return nil
 }

@@ -33,8 +33,8 @@ const (
 	Joining Role = "joining"
 )
 
-// ErrNoSuchServer is returned by Remove.
-var ErrNoSuchServer = errors.New("no server has that address; see `coracle server list`")
+// ErrActive says that the active server cannot remove itself: it would be gone before it could answer.
+var ErrActive = errors.New("the server is handing over to another; ask again")
 
 // Addresses returns the address of every server, this one first.
 func (p *Port) Addresses() []string {
@@ -79,13 +79,26 @@ func (p *Port) Remove(ctx context.Context, address string) error {
 	if err != nil {
 		return err
 	}
+	if member.Address == p.Peering.Address {
+		return ErrActive
+	}
 	return p.store.Load().Remove(ctx, member)
+}
+
+// HandOver makes a standby the active server.
+func (p *Port) HandOver(ctx context.Context) error {
+	for _, server := range p.List(ctx) {
+		if server.Role == Standby && server.Reachable {
+			return p.store.Load().HandOver(ctx, server.member)
+		}
+	}
+	return errors.New("no standby can be reached")
 }
 
 func removable(all []Server, address string) (store.Member, error) {
 	at := slices.IndexFunc(all, func(s Server) bool { return s.Address == address })
 	if at < 0 {
-		return store.Member{}, ErrNoSuchServer
+		return store.Member{}, errors.New("no server has that address; see `coracle server list`")
 	}
 	voters, live := 0, 0
 	for i, server := range all {

@@ -116,15 +116,19 @@ func (f *Folder) start(ctx context.Context, dir string, peering Peering) (*Store
 	return s, nil
 }
 
+// awaitReady returns once the member has all that a leader has. etcd's own signal
+// comes 7 s late to a member that catches up by a snapshot.
 func awaitReady(ctx context.Context, member *etcdserver.EtcdServer) error {
-	select {
-	case <-member.ReadyNotify():
-		return nil
-	case <-member.StoppingNotify():
-		return errStopped
-	case <-ctx.Done():
-		return ctx.Err()
+	for member.LinearizableReadNotify(ctx) != nil {
+		select {
+		case <-member.StoppingNotify():
+			return errStopped
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(time.Millisecond):
+		}
 	}
+	return nil
 }
 
 func (f *Folder) settings(dir string, peering Peering) config.ServerConfig {
@@ -175,8 +179,10 @@ func (f *Folder) settings(dir string, peering Peering) config.ServerConfig {
 type errorLog struct{ log *slog.Logger }
 
 func (l errorLog) Write(line []byte) (int, error) {
-	// A new member says this if it looks before its first commit, and looks again later.
-	if text := strings.TrimSpace(string(line)); !strings.Contains(text, "cannot detect storage schema version") {
+	// A new member says the first if it looks before its first commit, and looks again later.
+	// The second is also returned.
+	text := strings.TrimSpace(string(line))
+	if !strings.Contains(text, "cannot detect storage schema version") && !strings.HasPrefix(text, "bootstrap failed") {
 		l.log.Error("etcd failed", "cause", text)
 	}
 	return len(line), nil

@@ -70,6 +70,11 @@ func (s *Store) Remove(ctx context.Context, member Member) error {
 	return err
 }
 
+// HandOver makes another member the leader.
+func (s *Store) HandOver(ctx context.Context, to Member) error {
+	return s.member.MoveLeader(ctx, s.member.Lead(), to.id)
+}
+
 // Enrol returns once this member has a vote, and its peers know it by the given address.
 func (s *Store) Enrol(ctx context.Context, address netip.AddrPort) error {
 	if err := awaitReady(ctx, s.member); err != nil {

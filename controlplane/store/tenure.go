@@ -33,11 +33,14 @@ func (s *Store) leader() Leader {
 	return Leader{}
 }
 
+var errLeaderChanged = errors.New("the store's leader has changed")
+
 // WatchLeader returns the leader, and a context that ends when that changes.
 func (s *Store) WatchLeader(ctx context.Context) (Leader, context.Context, context.CancelFunc) {
 	elected := s.member.LeaderChangedNotify()
 	leader := s.leader()
-	ctx, changed := context.WithCancel(ctx)
+	ctx, end := context.WithCancelCause(ctx)
+	changed := func() { end(errLeaderChanged) }
 	go func() {
 		defer changed()
 		for s.leader() == leader {
