@@ -56,16 +56,17 @@ func unreachable(node *corev1.Node) bool {
 // merge adds to the reported status what the node does not own.
 func merge(pod *corev1.Pod, reported *corev1.PodStatus, now time.Time) *corev1.PodStatus {
 	reported.QOSClass = pod.Status.QOSClass
-	for _, stored := range pod.Status.Conditions {
-		i := slices.IndexFunc(reported.Conditions, func(c corev1.PodCondition) bool { return c.Type == stored.Type })
-		if i < 0 {
-			reported.Conditions = append(reported.Conditions, stored)
-			continue
+	// The server's clock dates each change, so that minReadySeconds does not depend on a node's.
+	for i := range reported.Conditions {
+		condition := &reported.Conditions[i]
+		condition.LastTransitionTime = metav1.NewTime(now)
+		if stored := podstate.Condition(pod, condition.Type); stored != nil && stored.Status == condition.Status {
+			condition.LastTransitionTime = stored.LastTransitionTime
 		}
-		// The server's clock dates each change, so that minReadySeconds does not depend on a node's.
-		reported.Conditions[i].LastTransitionTime = stored.LastTransitionTime
-		if reported.Conditions[i].Status != stored.Status {
-			reported.Conditions[i].LastTransitionTime = metav1.NewTime(now)
+	}
+	for _, stored := range pod.Status.Conditions {
+		if !slices.ContainsFunc(reported.Conditions, func(c corev1.PodCondition) bool { return c.Type == stored.Type }) {
+			reported.Conditions = append(reported.Conditions, stored)
 		}
 	}
 	return reported

@@ -53,6 +53,14 @@ func TestAPodIsUnreadyWhileItsNodeIsLost(t *testing.T) {
 	}
 }
 
+func TestAFirstReportIsDatedByTheServer(t *testing.T) {
+	report := running()
+	report.Status.Conditions[0].LastTransitionTime = metav1.Unix(1e9, 0)
+	if since := podstate.Condition(settle(t, scheduled(), 7, report), corev1.PodReady).LastTransitionTime; since.Unix() != 7 {
+		t.Errorf("Ready since %v", since)
+	}
+}
+
 func TestAFinishedPodIsNotRevived(t *testing.T) {
 	pod := scheduled()
 	pod.Status.Phase = corev1.PodFailed
