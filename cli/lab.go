@@ -2,17 +2,14 @@ package cli
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
-	"strconv"
 	"syscall"
-	"text/tabwriter"
-	"time"
 
 	"github.com/spf13/cobra"
+	"k8s.io/client-go/tools/clientcmd"
 
 	"coracle/lab"
 )
@@ -21,13 +18,16 @@ func labCommand() *cobra.Command {
 	name := new(string)
 	cmd := group("lab", "Run a cluster on this machine, and break it",
 		labUpCommand(name), labDownCommand(name), labStatusCommand(name),
-		labKillCommand(name), labStartCommand(name), labShellCommand(name), labLogsCommand(name), labKubeconfigCommand(name))
+		labShellCommand(name), labLogsCommand(name), labKubeconfigCommand(name))
+	cmd.AddCommand(labSwitchCommands(name)...)
 	cmd.PersistentFlags().StringVar(name, "name", lab.DefaultName, "the lab's name")
-	cmd.PersistentPreRunE = func(*cobra.Command, []string) error {
-		// After a plain `su`, or under cron, PATH lacks the system's programs.
-		return os.Setenv("PATH", cmp.Or(os.Getenv("PATH"), "/bin")+":/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin")
-	}
+	cmd.PersistentPreRunE = addSystemPath
 	return cmd
+}
+
+// addSystemPath mends a PATH that lacks the system's programs, as after a plain `su` or under cron.
+func addSystemPath(*cobra.Command, []string) error {
+	return os.Setenv("PATH", cmp.Or(os.Getenv("PATH"), "/bin")+":/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin")
 }
 
 // onLab makes cmd run with the named lab, and complete the names of its hosts.
@@ -68,75 +68,19 @@ func labDownCommand(name *string) *cobra.Command {
 	}
 }
 
-func labStatusCommand(name *string) *cobra.Command {
-	cmd := &cobra.Command{Use: "status", Short: "List the lab's hosts", Args: needs(0, 0)}
-	return onLab(name, cmd, func(l *lab.Lab, _ []string) error {
-		ctx, cancel := context.WithTimeout(cmd.Context(), 5*time.Second)
-		defer cancel()
-		ready, err := l.ReadyNodes(ctx)
-		table := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 3, ' ', 0)
-		fmt.Fprintln(table, "HOST\tPOWER\tSTATUS\tADDRESS\tPODS\tRESTARTS")
-		for _, h := range l.Hosts {
-			status, pods, restarts := "NotReady", "-", "-"
-			if h.Process.Running() {
-				restarts = strconv.Itoa(h.Process.Exits())
-			}
-			if h.Role == lab.Node && err != nil {
-				status = "Unknown"
-			} else if ready[h.Name] || h.Role == lab.Server && err == nil {
-				status = "Ready"
-			}
-			if h.PodRange.IsValid() {
-				pods = h.PodRange.String()
-			}
-			fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\n", h.Name, power(h), status, h.Address, pods, restarts)
-		}
-		return table.Flush()
-	})
-}
-
 func labKubeconfigCommand(name *string) *cobra.Command {
 	cmd := &cobra.Command{Use: "kubeconfig", Short: "Print a kubeconfig with only the lab in it", Args: needs(0, 0)}
 	return onLab(name, cmd, func(l *lab.Lab, _ []string) error {
-		text, err := os.ReadFile(l.AdminKubeconfig())
+		config, err := l.AdminKubeconfig()
+		if err != nil {
+			return err
+		}
+		text, err := clientcmd.Write(*config)
 		if err == nil {
 			_, err = cmd.OutOrStdout().Write(text)
 		}
 		return err
 	})
-}
-
-func labKillCommand(name *string) *cobra.Command {
-	cmd := &cobra.Command{Use: "kill HOST...", Short: "Cut the power of hosts", Args: needs(1, -1)}
-	return onLab(name, cmd, func(l *lab.Lab, hosts []string) error {
-		return reportPower(cmd, l, hosts, l.Kill(hosts))
-	})
-}
-
-func labStartCommand(name *string) *cobra.Command {
-	cmd := &cobra.Command{Use: "start [HOST...]", Short: "Power hosts on again, with their disks (default: all)"}
-	return onLab(name, cmd, func(l *lab.Lab, hosts []string) error {
-		return reportPower(cmd, l, hosts, l.Start(hosts))
-	})
-}
-
-// reportPower prints the power of the named hosts, or of all, unless switching them failed.
-func reportPower(cmd *cobra.Command, l *lab.Lab, names []string, err error) error {
-	if err != nil {
-		return err
-	}
-	hosts, err := l.Select(names)
-	for _, h := range hosts {
-		fmt.Fprintln(cmd.OutOrStdout(), h.Name, "is", power(h))
-	}
-	return err
-}
-
-func power(h *lab.Host) string {
-	if h.Process.Running() {
-		return "on"
-	}
-	return "off"
 }
 
 func labShellCommand(name *string) *cobra.Command {

@@ -50,7 +50,7 @@ Returns when every node is Ready, with the lab as kubectl's current context.`,
 	}
 	flags := cmd.Flags()
 	flags.IntVar(&options.Nodes, "nodes", 3, "how many nodes")
-	flags.IntVar(&options.Servers, "servers", 1, "how many servers")
+	flags.IntVar(&options.Servers, "servers", 1, "how many servers: 1, or 3 or 5 to survive their failure")
 	flags.TextVar(&options.Ranges.Hosts, "host-range", netip.MustParsePrefix("10.77.0.0/24"), "the `range` of the hosts' addresses")
 	flags.TextVar(&options.Ranges.Pods, "pod-range", netip.MustParsePrefix("10.244.0.0/16"), "the `range` of the pods' addresses")
 	flags.TextVar(&options.Ranges.Services, "service-range", netip.MustParsePrefix("10.96.0.0/16"), "the `range` of the Services' addresses")

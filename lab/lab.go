@@ -27,6 +27,8 @@ type Lab struct {
 	Ranges        Ranges            `json:"ranges"`
 	Nameservers   []netip.Addr      `json:"nameservers,omitempty"` // none: the machine's, at each boot
 	Hosts         []*Host           `json:"hosts"`
+	Gateway       netip.Addr        `json:"gateway,omitzero"` // the node through which the machine reaches Services
+	Front         netip.Addr        `json:"front,omitzero"`   // the server through which it reaches the API
 	Kubeconfig    *kubeconfig.Entry `json:"kubeconfig,omitempty"`
 	SetForwarding bool              `json:"setForwarding,omitempty"` // the machine did not forward packets before
 
@@ -38,6 +40,12 @@ type Ranges struct {
 	Hosts    netip.Prefix `json:"hosts"`
 	Pods     netip.Prefix `json:"pods"`
 	Services netip.Prefix `json:"services"`
+}
+
+func (r Ranges) address(offset int) netip.Addr {
+	address := r.Hosts.Addr().As4()
+	address[3] = byte(offset)
+	return netip.AddrFrom4(address)
 }
 
 // Role says which program a host runs.
@@ -57,6 +65,8 @@ type Host struct {
 	PodRange netip.Prefix    `json:"podRange,omitzero"`
 	Process  host.Process    `json:"process,omitzero"`
 	Cgroups  []cgroups.Group `json:"cgroups,omitempty"`
+	Paused   bool            `json:"paused,omitempty"`
+	Side     int             `json:"side,omitempty"` // of a partition; 0 unless it has been cut off
 }
 
 // DefaultName is that of the lab that commands mean unless told another.
@@ -97,14 +107,13 @@ func (l *Lab) Select(names []string) ([]*Host, error) {
 // LogFile holds all that a host's program has printed.
 func (l *Lab) LogFile(h *Host) string { return filepath.Join(l.disk(h), "log") }
 
-// AdminKubeconfig is the file that gives full access to the lab's cluster.
-func (l *Lab) AdminKubeconfig() string { return l.serverFile("admin.kubeconfig") }
-
-func (l *Lab) server() *Host { return l.Hosts[0] }
-
-func (l *Lab) nodes() []*Host {
-	return slices.DeleteFunc(slices.Clone(l.Hosts), func(h *Host) bool { return h.Role != Node })
+// WithRole lists the servers or the nodes.
+func (l *Lab) WithRole(role Role) []*Host {
+	return slices.DeleteFunc(slices.Clone(l.Hosts), func(h *Host) bool { return h.Role != role })
 }
+
+// firstServer founds the cluster. After that it is like any other.
+func (l *Lab) firstServer() *Host { return l.Hosts[0] }
 
 func (l *Lab) disk(h *Host) string { return filepath.Join(l.dir, h.Name) }
 
@@ -113,10 +122,6 @@ func (l *Lab) dataDir(h *Host) string { return filepath.Join(l.disk(h), "data") 
 
 // configDir is the host's /etc/coracle.
 func (l *Lab) configDir(h *Host) string { return filepath.Join(l.disk(h), "config") }
-
-func (l *Lab) serverFile(name string) string {
-	return filepath.Join(l.dataDir(l.server()), "server", name)
-}
 
 func (l *Lab) network() wiring.Network {
 	// No two labs in a namespace share a host range, so it makes a unique name.

@@ -26,8 +26,9 @@ type Options struct {
 
 const (
 	maxNodes = 100
-	// In the host range the machine has .1, server N has .(1+N) and node N has .(10+N).
+	// In the host range the machine has .1, server N has .(1+N), the API's alias is .10 and node N has .(10+N).
 	serverOffset = 1
+	aliasOffset  = 10
 	nodeOffset   = 10
 )
 
@@ -78,9 +79,7 @@ func (o Options) hosts() []*Host {
 	var hosts []*Host
 	add := func(role Role, count, offset int) {
 		for n := 1; n <= count; n++ {
-			address := o.Ranges.Hosts.Addr().As4()
-			address[3] = byte(offset + n)
-			hosts = append(hosts, &Host{Name: fmt.Sprint(role, n), Role: role, Address: netip.AddrFrom4(address)})
+			hosts = append(hosts, &Host{Name: fmt.Sprint(role, n), Role: role, Address: o.Ranges.address(offset + n)})
 		}
 	}
 	add(Server, o.Servers, serverOffset)

@@ -3,7 +3,6 @@ package lab
 import (
 	"errors"
 	"fmt"
-	"net/netip"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -15,12 +14,7 @@ import (
 
 // Kill cuts the power of hosts. The others hear silence, not a reset.
 func (l *Lab) Kill(names []string) error {
-	return l.switchHosts(names, func(hosts []*Host) error {
-		if err := l.powerOff(hosts); err != nil {
-			return err
-		}
-		return l.save()
-	})
+	return l.switchHosts(names, l.powerOff)
 }
 
 // Start powers on those of the named hosts that are off, or of all hosts if
@@ -42,10 +36,8 @@ func (l *Lab) switchHosts(names []string, change func([]*Host) error) error {
 		if err != nil {
 			return err
 		}
-		if err := change(hosts); err != nil {
-			return err
-		}
-		return l.route()
+		// Some hosts may have changed even if another failed.
+		return errors.Join(change(hosts), l.rewire())
 	})
 }
 
@@ -89,6 +81,10 @@ func (l *Lab) powerOff(hosts []*Host) error {
 }
 
 func halt(h *Host) error {
+	// Under cgroup v1, a frozen process does not die.
+	if err := thaw(h); err != nil {
+		return err
+	}
 	if err := h.Process.Kill(); err != nil {
 		return err
 	}
@@ -96,35 +92,6 @@ func halt(h *Host) error {
 		return err
 	}
 	h.Process, h.Cgroups = host.Process{}, nil
-	return nil
-}
-
-// route points the machine at each node's pods, and at one node for the rest of
-// the cluster's addresses. That is the one longest on: it has its rules in
-// place, and connections through it survive the other nodes' comings and goings.
-func (l *Lab) route() error {
-	routes := map[netip.Prefix]netip.Addr{}
-	var eldest *Host
-	for _, node := range l.nodes() {
-		if node.PodRange.IsValid() {
-			routes[node.PodRange] = node.Address
-		}
-		if node.Process.Running() && (eldest == nil || node.Process.Started < eldest.Process.Started) {
-			eldest = node
-		}
-	}
-	if eldest == nil {
-		return nil
-	}
-	routes[l.Ranges.Services] = eldest.Address
-	if _, taken := routes[l.Ranges.Pods]; !taken {
-		routes[l.Ranges.Pods] = eldest.Address
-	}
-	for to, via := range routes {
-		if err := l.network().Route(to, via); err != nil {
-			return err
-		}
-	}
 	return nil
 }
 

@@ -3,9 +3,7 @@ package lab
 import (
 	"context"
 	"fmt"
-	"net/http"
 	"net/netip"
-	"net/url"
 	"os"
 	"slices"
 	"strings"
@@ -14,7 +12,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
-	"k8s.io/client-go/tools/clientcmd"
 )
 
 const (
@@ -77,20 +74,28 @@ func awaitFile(ctx context.Context, file string) ([]byte, error) {
 	}
 }
 
+// awaitServers returns when every server is a full member, which is when it writes its kubeconfig.
+func (l *Lab) awaitServers(ctx context.Context, progress func(string)) error {
+	for _, server := range l.WithRole(Server) {
+		if _, err := awaitFile(ctx, l.serverFile(server, adminKubeconfig)); err != nil {
+			return err
+		}
+		progress(server.Name + " is Ready")
+	}
+	return nil
+}
+
 // awaitNodes returns when every node is Ready, and notes their pod ranges.
 func (l *Lab) awaitNodes(ctx context.Context, progress func(string)) error {
-	if _, err := awaitFile(ctx, l.AdminKubeconfig()); err != nil {
-		return err
-	}
-	client, err := l.nodeClient()
+	client, err := l.nodeClient(l.firstServer())
 	if err != nil {
 		return err
 	}
-	waiting := l.nodes()
+	waiting := l.WithRole(Node)
 	observe := func(node *corev1.Node) (done bool) {
 		podRange, err := netip.ParsePrefix(node.Spec.PodCIDR)
 		i := slices.IndexFunc(waiting, func(h *Host) bool { return h.Name == node.Name })
-		if err == nil && i >= 0 && ready(node) {
+		if err == nil && i >= 0 && NodeReady(node) {
 			waiting[i].PodRange = podRange
 			waiting = slices.Delete(waiting, i, i+1)
 			progress(node.Name + " is Ready")
@@ -120,44 +125,3 @@ func watchNodes(ctx context.Context, client coreclient.NodeInterface, observe fu
 	}
 	return false
 }
-
-func ready(node *corev1.Node) bool {
-	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
-		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-	})
-}
-
-// ReadyNodes asks the server which nodes are Ready.
-func (l *Lab) ReadyNodes(ctx context.Context) (map[string]bool, error) {
-	if !l.server().Process.Running() {
-		return nil, fmt.Errorf("host %s is off", l.server().Name)
-	}
-	client, err := l.nodeClient()
-	if err != nil {
-		return nil, err
-	}
-	nodes, err := client.List(ctx, metav1.ListOptions{})
-	if err != nil {
-		return nil, err
-	}
-	readiness := map[string]bool{}
-	for _, node := range nodes.Items {
-		readiness[node.Name] = ready(&node)
-	}
-	return readiness, nil
-}
-
-func (l *Lab) nodeClient() (coreclient.NodeInterface, error) {
-	config, err := clientcmd.BuildConfigFromFlags("", l.AdminKubeconfig())
-	if err != nil {
-		return nil, err
-	}
-	config.Proxy = noProxy
-	client, err := coreclient.NewForConfig(config)
-	if err != nil {
-		return nil, err
-	}
-	return client.Nodes(), nil
-}
-
-func noProxy(*http.Request) (*url.URL, error) { return nil, nil }

@@ -15,9 +15,13 @@ import (
 
 // What the lab knows of the programs that it runs.
 const (
-	serverProgram = "coracle-server"
-	agentProgram  = "coracle-agent"
-	joinToken     = "join-token"
+	serverProgram   = "coracle-server"
+	agentProgram    = "coracle-agent"
+	apiPort         = 6443
+	apiName         = "kubernetes" // a name in every server's certificate
+	adminKubeconfig = "admin.kubeconfig"
+	serverToken     = "server-token"
+	joinToken       = "join-token"
 
 	hostBinaries  = "/opt/coracle/bin"
 	hostDataDir   = "/var/lib/coracle"
@@ -52,12 +56,16 @@ func (l *Lab) hostSpec(h *Host) host.Spec {
 }
 
 func (l *Lab) command(h *Host) []string {
-	if h.Role == Server {
-		return []string{filepath.Join(hostBinaries, serverProgram), "--address", h.Address.String(),
-			"--pod-range", l.Ranges.Pods.String(), "--service-range", l.Ranges.Services.String()}
+	first := l.firstServer().Address.String()
+	if h.Role == Node {
+		return []string{filepath.Join(hostBinaries, agentProgram), "--server", first, "--token-file", filepath.Join(hostConfigDir, joinToken)}
 	}
-	return []string{filepath.Join(hostBinaries, agentProgram), "--server", l.server().Address.String(),
-		"--token-file", filepath.Join(hostConfigDir, joinToken)}
+	command := []string{filepath.Join(hostBinaries, serverProgram), "--address", h.Address.String(),
+		"--pod-range", l.Ranges.Pods.String(), "--service-range", l.Ranges.Services.String()}
+	if h != l.firstServer() {
+		command = append(command, "--join", first, "--token-file", filepath.Join(hostConfigDir, serverToken))
+	}
+	return command
 }
 
 func (l *Lab) nameservers() []netip.Addr {

@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 
 	"github.com/moby/sys/atomicwriter"
-	"k8s.io/client-go/tools/clientcmd"
 
 	"coracle/lab/kubeconfig"
 	"coracle/lab/wiring"
@@ -59,22 +58,36 @@ func (l *Lab) build(ctx context.Context, options Options) error {
 	if err := l.powerOn(l.Hosts); err != nil {
 		return err
 	}
+	if err := l.formCluster(ctx, options.Progress); err != nil {
+		return err
+	}
+	if err := l.rewire(); err != nil {
+		return err
+	}
+	return l.addContext(options.Kubeconfig)
+}
+
+func (l *Lab) formCluster(ctx context.Context, progress func(string)) error {
 	ctx, cancel := l.watchBoot(ctx)
 	defer cancel()
-	if err := l.handOutToken(ctx); err != nil {
+	if err := l.handOut(ctx, joinToken, l.WithRole(Node)); err != nil {
 		return err
 	}
-	if err := l.awaitNodes(ctx, options.Progress); err != nil {
+	if err := l.handOut(ctx, serverToken, l.WithRole(Server)[1:]); err != nil {
 		return err
 	}
-	if err := l.route(); err != nil {
+	if err := l.awaitServers(ctx, progress); err != nil {
 		return err
 	}
-	admin, err := clientcmd.LoadFromFile(l.AdminKubeconfig())
+	return l.awaitNodes(ctx, progress)
+}
+
+func (l *Lab) addContext(file string) error {
+	admin, err := l.AdminKubeconfig()
 	if err != nil {
 		return err
 	}
-	entry, err := kubeconfig.Add(options.Kubeconfig, "coracle-"+l.Name, admin)
+	entry, err := kubeconfig.Add(file, "coracle-"+l.Name, admin)
 	if err != nil {
 		return err
 	}
@@ -91,23 +104,24 @@ func (l *Lab) makeDisks(agentConfig []byte) error {
 	if agentConfig == nil {
 		return nil
 	}
-	return l.giveNodes("agent.yaml", agentConfig)
+	return l.give(l.WithRole(Node), "agent.yaml", agentConfig)
 }
 
-func (l *Lab) handOutToken(ctx context.Context) error {
-	token, err := awaitFile(ctx, l.serverFile(joinToken))
+// handOut copies a token from the first server, once it has written it.
+func (l *Lab) handOut(ctx context.Context, name string, hosts []*Host) error {
+	if len(hosts) == 0 {
+		return nil
+	}
+	token, err := awaitFile(ctx, l.serverFile(l.firstServer(), name))
 	if err != nil {
 		return err
 	}
-	return l.giveNodes(joinToken, token)
+	return l.give(hosts, name, token)
 }
 
-// giveNodes puts a file in every node's /etc/coracle.
-func (l *Lab) giveNodes(name string, content []byte) error {
-	for _, node := range l.nodes() {
-		if err := atomicwriter.WriteFile(filepath.Join(l.configDir(node), name), content, 0o600); err != nil {
-			return err
-		}
-	}
-	return nil
+// give puts a file in the hosts' /etc/coracle.
+func (l *Lab) give(hosts []*Host, name string, content []byte) error {
+	return each(hosts, func(h *Host) error {
+		return atomicwriter.WriteFile(filepath.Join(l.configDir(h), name), content, 0o600)
+	})
 }

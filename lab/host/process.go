@@ -10,6 +10,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"syscall"
@@ -132,6 +133,35 @@ func (p Process) Kill() error {
 			return err
 		}
 	}
+}
+
+// KillProgram kills the host's own process whose first argument is name, and none in a pod.
+func (p Process) KillProgram(name string) error {
+	if !p.Running() {
+		return errors.New("it is off")
+	}
+	// Pods have mount namespaces of their own, also when they share the host's PIDs.
+	own, _ := os.Readlink(fmt.Sprintf("/proc/%d/ns/mnt", p.PID))
+	processes, _ := filepath.Glob(fmt.Sprintf("/proc/%d/root/proc/[0-9]*", p.PID))
+	for _, process := range processes {
+		if killIf(process, name, own) {
+			return nil
+		}
+	}
+	return fmt.Errorf("%s is not running", name)
+}
+
+// killIf takes a process's folder in /proc, which once open names that process for good.
+func killIf(process, name, mountNamespace string) bool {
+	dir, err := os.Open(process)
+	if err != nil {
+		return false
+	}
+	defer dir.Close()
+	namespace, _ := os.Readlink(process + "/ns/mnt")
+	command, _ := os.ReadFile(process + "/cmdline")
+	program, _, _ := strings.Cut(string(command), "\x00")
+	return namespace == mountNamespace && program == name && unix.PidfdSendSignal(int(dir.Fd()), unix.SIGKILL, nil, 0) == nil
 }
 
 // Exits counts the times that the host's program has ended since the host booted.

@@ -1,8 +1,10 @@
 package wiring
 
 import (
+	"errors"
 	"fmt"
 	"os/exec"
+	"slices"
 	"strings"
 
 	"github.com/google/nftables"
@@ -46,19 +48,39 @@ func (n Network) addRules() error {
 
 // crossing matches packets with the bridge on one side and another link on the other.
 func (n Network) crossing(bridgeSide, otherSide expr.MetaKey) []expr.Any {
-	name := make([]byte, unix.IFNAMSIZ)
-	copy(name, n.Bridge)
-	return []expr.Any{
-		&expr.Meta{Key: bridgeSide, Register: 1}, &expr.Cmp{Op: expr.CmpOpEq, Register: 1, Data: name},
-		&expr.Meta{Key: otherSide, Register: 1}, &expr.Cmp{Op: expr.CmpOpNeq, Register: 1, Data: name},
+	name := linkName(n.Bridge)
+	return append(metaIs(bridgeSide, expr.CmpOpEq, name), metaIs(otherSide, expr.CmpOpNeq, name)...)
+}
+
+func metaIs(key expr.MetaKey, op expr.CmpOp, value []byte) []expr.Any {
+	return []expr.Any{&expr.Meta{Key: key, Register: 1}, &expr.Cmp{Op: op, Register: 1, Data: value}}
+}
+
+func verdict(kind expr.VerdictKind, chain string) []expr.Any {
+	return []expr.Any{&expr.Verdict{Kind: kind, Chain: chain}}
+}
+
+func linkName(name string) []byte {
+	return append([]byte(name), make([]byte, unix.IFNAMSIZ-len(name))...)
+}
+
+func deleteTable(table *nftables.Table) error {
+	var batch nftables.Conn
+	tables, err := batch.ListTables()
+	if slices.ContainsFunc(tables, func(t *nftables.Table) bool { return t.Name == table.Name && t.Family == table.Family }) {
+		batch.DelTable(table)
+		err = batch.Flush()
 	}
+	// A kernel without nftables has no table to delete.
+	if err != nil && !errors.Is(err, unix.EINVAL) && !errors.Is(err, unix.EPROTONOSUPPORT) {
+		return fmt.Errorf("delete nftables table %s: %w", table.Name, err)
+	}
+	return nil
 }
 
 func (n Network) removeRules() error {
-	var batch nftables.Conn
-	batch.DelTable(batch.AddTable(n.table())) // adding it first makes the deletion safe to repeat
-	if err := batch.Flush(); err != nil {
-		return fmt.Errorf("delete nftables table %s: %w", n.table().Name, err)
+	if err := errors.Join(deleteTable(n.table()), deleteTable(n.partitionTable()), deleteTable(n.aliasTable())); err != nil {
+		return err
 	}
 	chain := forwardChain()
 	for _, side := range []string{"-i", "-o"} {
