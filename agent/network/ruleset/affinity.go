@@ -28,7 +28,7 @@ func affinityRules(m match, p pool, sets []setID) []terms {
 		return nil
 	}
 	recall := rule(lookUp(clients, byAddress.key(sourceIP)...), carry)
-	rules := []terms{rule(recall, notIn(p.sticky(), m.key(carried)...), changeClient(dynsetDelete, 0), putDown)}
+	rules := []terms{rule(recall, notIn(p.stickyKeys(), m.key(carried)...), changeClient(dynsetDelete, 0), putDown)}
 	for _, set := range sets {
 		// An update gives a new client the drawn backend, and a known one only more time.
 		remember := changeClient(unix.NFT_DYNSET_OP_UPDATE, time.Duration(set.seconds)*time.Second)

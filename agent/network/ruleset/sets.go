@@ -43,6 +43,9 @@ func (p pool) backends() setID { return setID{kind: string(p) + "-backends"} }
 // sticky maps a frontend with affinity and a backend's address to that backend.
 func (p pool) sticky() setID { return setID{kind: string(p) + "-sticky"} }
 
+// stickyKeys holds sticky's keys: before Linux 6.5, a rule cannot ask whether a map lacks a key.
+func (p pool) stickyKeys() setID { return setID{kind: string(p) + "-sticky-keys"} }
+
 // sized holds the frontends that have n backends, and that affinity unless it is zero.
 func (p pool) sized(n int, seconds uint32) setID { return setID{string(p), uint32(n), seconds} }
 
@@ -61,7 +64,7 @@ var (
 
 	fixedSets = []setID{
 		frontends, localFrontends, restricted, admitted, clients, hairpins, nodes,
-		anyNode.backends(), anyNode.sticky(), thisNode.backends(), thisNode.sticky(),
+		anyNode.backends(), anyNode.sticky(), anyNode.stickyKeys(), thisNode.backends(), thisNode.sticky(), thisNode.stickyKeys(),
 	}
 )
 
@@ -84,6 +87,8 @@ func (s setID) define() *nftables.Set {
 		set.KeyType, set.Interval, set.Concatenation = frontendAnd(ip), true, true
 	case anyNode.sticky().kind, thisNode.sticky().kind:
 		set.KeyType, set.IsMap, set.DataType = frontendAnd(ip), true, backend
+	case anyNode.stickyKeys().kind, thisNode.stickyKeys().kind:
+		set.KeyType = frontendAnd(ip)
 	case clients.kind:
 		set.KeyType, set.IsMap, set.DataType = frontendAnd(ip), true, ip
 		set.Dynamic, set.HasTimeout, set.Size = true, true, maxClients
@@ -131,7 +136,8 @@ func (p pool) elements(key string, backends []netip.AddrPort, affinity uint32) [
 		elements = append(elements, element{set: p.backends(), key: key + string(hostOrder(uint32(i))), value: backendBytes(backend)})
 		// Backends are sorted, so those that share an address are neighbours.
 		if affinity > 0 && (i == 0 || backends[i-1].Addr() != backend.Addr()) {
-			elements = append(elements, element{set: p.sticky(), key: key + ipBytes(backend.Addr()), value: backendBytes(backend)})
+			key := key + ipBytes(backend.Addr())
+			elements = append(elements, element{set: p.sticky(), key: key, value: backendBytes(backend)}, element{set: p.stickyKeys(), key: key})
 		}
 	}
 	if len(backends) > 1 {
