@@ -31,6 +31,7 @@ func (s *Store) OnImport(notify func()) {
 // returns the names of its images. They are never cleaned up. If any of them
 // cannot be unpacked, none is added.
 func (s *Store) Import(ctx context.Context, file io.Reader) ([]string, error) {
+	defer releaseBuffers()
 	ctx, release, err := s.client.WithLease(ctx)
 	if err != nil {
 		return nil, err

@@ -96,6 +96,7 @@ func (s *Store) pull(ctx context.Context, name reference.Named, logins []login) 
 }
 
 func (s *Store) fetch(ctx context.Context, name reference.Named, resolver remotes.Resolver, target imagespec.Descriptor) (*Image, error) {
+	defer releaseBuffers()
 	ctx, release, err := s.client.WithLease(ctx)
 	if err != nil {
 		return nil, err

@@ -4,6 +4,8 @@ import (
 	"context"
 	"maps"
 	"os"
+	"runtime"
+	"runtime/debug"
 	"slices"
 	"time"
 
@@ -23,6 +25,13 @@ func (s *Store) syncDisk() error {
 	}
 	defer dir.Close()
 	return unix.Syncfs(int(dir.Fd()))
+}
+
+// releaseBuffers returns the megabytes that an image passed through, which an
+// idle agent would keep for minutes. A pool lets go in the second collection.
+func releaseBuffers() {
+	runtime.GC()
+	debug.FreeOSMemory()
 }
 
 // record gives an unpacked image its ID and its name. A name that was once

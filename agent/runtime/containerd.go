@@ -72,6 +72,8 @@ func (r *Runtime) describeContainerd() error {
 	r.Images = images.NewStore(r.client, r.containerdRoot(), r.config.Registries)
 	r.containerd = &resident.Process{
 		Program: "containerd", Args: []string{"containerd", "--config", configFile}, Output: filepath.Join(state, "containerd.log"),
+		// Its live heap is a few MiB, so collecting it sooner costs little.
+		Env: []string{"GOGC=30"},
 		Ready: func(ctx context.Context) error {
 			_, err := r.client.Version(ctx)
 			return err
