@@ -19,7 +19,11 @@ import (
 	"google.golang.org/grpc/status"
 )
 
-const commandOutputBytes = 10 << 10
+const (
+	commandOutputBytes = 10 << 10
+	// execPrefix begins a command's ID, which names its folder in the container's run folder.
+	execPrefix = "exec-"
+)
 
 // Size is that of a terminal, in characters.
 type Size struct{ Width, Height uint32 }
@@ -66,7 +70,7 @@ func (r *Runtime) Exec(ctx context.Context, id string, command []string, streams
 	if len(command) == 0 {
 		return 0, errors.New("no command given")
 	}
-	p := process{tasks: r.tasks, container: id, exec: newID()}
+	p := process{tasks: r.tasks, container: id, exec: execPrefix + newID()}
 	dir := filepath.Join(r.runDir(id), p.exec)
 	if err := os.Mkdir(dir, 0o700); err != nil {
 		return 0, err
@@ -138,6 +142,17 @@ func (r *Runtime) startExec(ctx context.Context, p process, command []string, st
 	return err
 }
 
+// killStrayCommands ends the commands whose clients went with an earlier agent.
+func (r *Runtime) killStrayCommands() {
+	dirs, _ := filepath.Glob(r.runDir("*/" + execPrefix + "*"))
+	for _, dir := range dirs {
+		r.background(func() {
+			process{tasks: r.tasks, container: filepath.Base(filepath.Dir(dir)), exec: filepath.Base(dir)}.kill(r.life)
+			os.RemoveAll(dir)
+		})
+	}
+}
+
 // drain reads to the end even when to fails, so that the process never blocks.
 func drain(to io.Writer, from io.Reader) {
 	if to != nil {
@@ -177,8 +192,9 @@ func (p process) closeStdin(ctx context.Context) {
 }
 
 func (p process) kill(ctx context.Context) {
-	_, _ = p.tasks.Kill(ctx, &tasks.KillRequest{ContainerID: p.container, ExecID: p.exec, Signal: uint32(syscall.SIGKILL)})
-	_, _ = p.tasks.Wait(ctx, &tasks.WaitRequest{ContainerID: p.container, ExecID: p.exec})
+	if _, err := p.tasks.Kill(ctx, &tasks.KillRequest{ContainerID: p.container, ExecID: p.exec, Signal: uint32(syscall.SIGKILL)}); err == nil {
+		_, _ = p.tasks.Wait(ctx, &tasks.WaitRequest{ContainerID: p.container, ExecID: p.exec})
+	}
 	p.delete(ctx)
 }
 

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"syscall"
+	"time"
 
 	"github.com/containerd/fifo"
 	"golang.org/x/sys/unix"
@@ -67,6 +68,25 @@ func (p *pipes) widen() {
 func (p *pipes) close() {
 	p.stdout.Close()
 	p.stderr.Close()
+}
+
+// unblockShim stands in for an agent that died while the shim was about to open
+// a FIFO. The shim waits for a reader, and meanwhile answers no other call.
+func (r *Runtime) unblockShim() {
+	const longEnough = 10 * time.Second
+	ofRuns, _ := filepath.Glob(r.runDir("*/std???"))
+	ofCommands, _ := filepath.Glob(r.runDir("*/" + execPrefix + "*/std???"))
+	var readers []*os.File
+	for _, path := range append(ofRuns, ofCommands...) {
+		if reader, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0); err == nil {
+			readers = append(readers, reader)
+		}
+	}
+	time.AfterFunc(longEnough, func() {
+		for _, reader := range readers {
+			reader.Close()
+		}
+	})
 }
 
 // feed copies input to the stdin FIFO in dir, until either input or ctx ends.

@@ -76,6 +76,7 @@ func (r *Runtime) adopt(ctx context.Context) error {
 		r.track(found)
 	}
 	r.collectLogs(ctx)
+	r.killStrayCommands()
 	return nil
 }
 

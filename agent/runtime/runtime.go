@@ -96,6 +96,7 @@ func (r *Runtime) prepare() (err error) {
 }
 
 func (r *Runtime) connect(ctx context.Context) error {
+	r.unblockShim()
 	keeperStarted := make(chan error)
 	go func() { keeperStarted <- r.keeper.Start(ctx) }()
 	if err := errors.Join(r.containerd.Start(ctx), <-keeperStarted); err != nil {

@@ -52,6 +52,11 @@ func drops(status string, signal syscall.Signal) bool {
 	first, caught := false, false
 	for line := range strings.Lines(status) {
 		switch key, value, _ := strings.Cut(strings.TrimSpace(line), ":"); key {
+		case "Name":
+			// A start returns just before runc, which catches every signal, becomes the program.
+			if strings.Contains(value, "runc:[") {
+				return true
+			}
 		case "NSpid":
 			first = strings.HasSuffix(value, "\t1")
 		case "SigCgt":

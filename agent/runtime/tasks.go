@@ -107,8 +107,9 @@ func (r *Runtime) dismantle(ctx context.Context, id string) error {
 	if err := unmount(r.rootDir(id)); err != nil {
 		return err
 	}
-	// An OCI runtime that was killed in mid-creation leaves its state behind.
-	for _, dir := range []string{r.scratchDir(id), filepath.Join(r.ociState(), namespace, id), r.runDir(id)} {
+	// An OCI runtime that was killed in mid-creation leaves its state, and containerd leaves a task's folder in a reboot.
+	ociState, taskDir := filepath.Join(r.ociState(), namespace, id), filepath.Join(r.containerdRoot(), "io.containerd.runtime.v2.task", namespace, id)
+	for _, dir := range []string{r.scratchDir(id), ociState, taskDir, r.runDir(id)} {
 		if err := os.RemoveAll(dir); err != nil {
 			return err
 		}

@@ -49,7 +49,7 @@ func testStop(t *testing.T, n *node) {
 
 	// The first signal finds no handler, and the kernel drops it.
 	late := n.start(`sleep 0.3; trap "exit 6" TERM; while :; do sleep 0.02; done`)
-	check(n.Stop(t.Context(), late.ID, time.Minute))
+	check(n.Stop(t.Context(), late.ID, 20*time.Second))
 	expect(t, "exit code of a container that was stopped as it started", n.exitOf(late).Code, 6)
 
 	check(n.StopPod(t.Context(), polite.PodUID))
