@@ -81,6 +81,8 @@ func parseSteps(text string) ([]Step, error) {
 			return nil, errors.New("no step can follow 100%")
 		case share == 0 && step.Percent == 0:
 			return nil, errors.New("the first step is not a share")
+		case step.Pause && steps[len(steps)-1].Pause:
+			return nil, errors.New("one pause follows another")
 		case step.Percent != 0 && step.Percent <= share:
 			return nil, fmt.Errorf("%d%% is no more than the share before it", step.Percent)
 		}

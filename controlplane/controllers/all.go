@@ -7,6 +7,7 @@ import (
 	"coracle/controlplane/controllers/autoscaler"
 	"coracle/controlplane/controllers/binding"
 	"coracle/controlplane/controllers/budget"
+	"coracle/controlplane/controllers/configwatch"
 	"coracle/controlplane/controllers/cronjob"
 	"coracle/controlplane/controllers/daemonset"
 	"coracle/controlplane/controllers/deployment"
@@ -17,6 +18,7 @@ import (
 	"coracle/controlplane/controllers/loadbalancer"
 	"coracle/controlplane/controllers/namespace"
 	"coracle/controlplane/controllers/nodehealth"
+	"coracle/controlplane/controllers/pinning"
 	"coracle/controlplane/controllers/podgc"
 	"coracle/controlplane/controllers/podstatus"
 	"coracle/controlplane/controllers/replicaset"
@@ -41,6 +43,8 @@ func All(config Config) []plan.Controller {
 		deployment.Controller(),
 		statefulset.Controller(),
 		daemonset.Controller(),
+		configwatch.Controller(),
+		pinning.Controller(),
 		job.Controller(),
 		job.ReleaseController(),
 		cronjob.Controller(),

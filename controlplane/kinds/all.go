@@ -86,10 +86,11 @@ func coreKinds() []*Kind {
 			resource: "serviceaccounts", list: &corev1.ServiceAccountList{}, short: "sa", table: tables.ServiceAccounts(),
 		},
 		declaration[*corev1.ConfigMap]{
-			resource: "configmaps", list: &corev1.ConfigMapList{}, short: "cm", validate: validation.ConfigMap, table: tables.ConfigMaps(),
+			resource: "configmaps", list: &corev1.ConfigMapList{}, short: "cm",
+			prepare: prepareConfigMap, validate: validation.ConfigMap, table: tables.ConfigMaps(),
 		},
 		declaration[*corev1.Secret]{
-			resource: "secrets", list: &corev1.SecretList{}, defaults: defaults.Secret, validate: validation.Secret,
+			resource: "secrets", list: &corev1.SecretList{}, defaults: defaults.Secret, prepare: prepareSecret, validate: validation.Secret,
 			fields: func(s *corev1.Secret) fields.Set { return fields.Set{"type": string(s.Type)} }, table: tables.Secrets(),
 		},
 		declaration[*corev1.Service]{
@@ -130,7 +131,7 @@ func appsKinds() []*Kind {
 		},
 		declaration[*appsv1.Deployment]{
 			resource: "deployments", list: &appsv1.DeploymentList{}, short: "deploy", inAll: true, generation: deploymentChanged,
-			defaults: defaults.Deployment, validate: validation.Deployment,
+			defaults: defaults.Deployment, prepare: prepareWorkload[*appsv1.Deployment], validate: validation.Deployment,
 			scale: &scale[*appsv1.Deployment]{
 				func(d *appsv1.Deployment) **int32 { return &d.Spec.Replicas },
 				func(d *appsv1.Deployment) (int32, *metav1.LabelSelector) { return d.Status.Replicas, d.Spec.Selector },
@@ -139,7 +140,8 @@ func appsKinds() []*Kind {
 		},
 		declaration[*appsv1.StatefulSet]{
 			resource: "statefulsets", list: &appsv1.StatefulSetList{}, short: "sts", inAll: true, names: apivalidation.NameIsDNSLabel,
-			generation: specChanged[*appsv1.StatefulSet], defaults: defaults.StatefulSet, validate: validation.StatefulSet,
+			generation: specChanged[*appsv1.StatefulSet], defaults: defaults.StatefulSet,
+			prepare: prepareWorkload[*appsv1.StatefulSet], validate: validation.StatefulSet,
 			scale: &scale[*appsv1.StatefulSet]{
 				func(s *appsv1.StatefulSet) **int32 { return &s.Spec.Replicas },
 				func(s *appsv1.StatefulSet) (int32, *metav1.LabelSelector) { return s.Status.Replicas, s.Spec.Selector },

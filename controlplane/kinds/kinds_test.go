@@ -78,7 +78,7 @@ func TestErrorsAreBounded(t *testing.T) {
 
 func TestWarningIsGivenOnce(t *testing.T) {
 	k := kindNamed("Deployment")
-	old := patched(k, stored(t, k), "{metadata: {annotations: {coracle/canary: 25%}}}")
+	old := patched(k, stored(t, k), "{metadata: {annotations: {kubernetes.io/egress-bandwidth: 1M}}}")
 	if lines := k.Rules.Warnings(patched(k, old, "{spec: {replicas: 2}}"), old); len(lines) > 0 {
 		t.Errorf("warned again: %v", lines)
 	}

@@ -8,6 +8,8 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
+
+	"coracle/controlplane/annotations"
 )
 
 // deploymentChanged counts annotations, because they are copied to the ReplicaSets.
@@ -15,8 +17,16 @@ func deploymentChanged(deployment, old *appsv1.Deployment) bool {
 	return specChanged(deployment, old) || !maps.Equal(deployment.Annotations, old.Annotations)
 }
 
+func prepareWorkload[T apiObject](workload, old T) {
+	var absent T
+	if old != absent {
+		annotations.Prepare(workload, old)
+	}
+}
+
 // prepareDaemonSet counts the template's changes in an annotation.
 func prepareDaemonSet(set, old *appsv1.DaemonSet) {
+	prepareWorkload(set, old)
 	counter := set
 	if old != nil {
 		counter = old

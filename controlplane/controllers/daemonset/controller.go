@@ -13,6 +13,7 @@ import (
 	"coracle/controlplane/controllers/podset"
 	"coracle/controlplane/controllers/podstate"
 	"coracle/controlplane/controllers/revision"
+	"coracle/controlplane/controllers/rollback"
 	"coracle/controlplane/controllers/soak"
 	"coracle/controlplane/plan"
 	"coracle/controlplane/view"
@@ -57,14 +58,21 @@ func planSet(pass plan.Pass, set *appsv1.DaemonSet) (p plan.Plan) {
 		set:   set, template: daemonTemplate(set), latest: history.Latest,
 	}
 	posts := f.survey(pods)
+	status := f.status(posts)
 	if set.DeletionTimestamp == nil {
+		if rollback.OfSet(f.Judge, set, history, revision.PodsOf(f.latest, pods)) {
+			return p
+		}
+		if want := status.DesiredNumberScheduled; want > 0 && min(status.UpdatedNumberScheduled, status.NumberAvailable) == want {
+			rollback.NoteWhole(&history.Notes, pass.Now)
+		}
+		history.Save(&p)
 		f.staff(posts)
 		f.write()
 		history.Prune(&p, set.Spec.RevisionHistoryLimit, func(old *appsv1.ControllerRevision) bool {
-			return slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return pod.Labels[hashLabel] == old.Labels[hashLabel] })
+			return len(revision.PodsOf(old, pods)) > 0
 		})
 	}
-	status := f.status(posts)
 	status.CollisionCount = history.Collisions
 	if !equality.Semantic.DeepEqual(status, set.Status) {
 		changed := set.DeepCopy()
@@ -99,7 +107,7 @@ func (f *fleet) survey(pods []*corev1.Pod) []*post {
 // seat reports whether the post had room for the pod.
 func (f *fleet) seat(pod *corev1.Pod, at *post) bool {
 	seat := &at.outdated
-	if pod.Labels[hashLabel] == f.latest.Labels[hashLabel] {
+	if revision.Made(f.latest, pod) {
 		seat = &at.updated
 	}
 	if *seat != nil {

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"coracle/controlplane/annotations"
 	"coracle/controlplane/controllers/podstate"
 	"coracle/controlplane/plan/plantest"
 	"coracle/controlplane/view"
@@ -138,4 +139,14 @@ func TestNoEditsBreakTheBounds(t *testing.T) {
 		plantest.Expect(t, "status", counts(c), "3 desired, 3 updated, 3 available, 0 misscheduled")
 		plantest.Expect(t, "pods", len(c.Pods()), 3)
 	})
+}
+
+func TestRollback(t *testing.T) {
+	for _, bad := range []string{plantest.Crashes, plantest.CrashesLate, plantest.NeverReady} {
+		c := start(t, 1, rolling(0, 1))
+		plantest.Edit(c, "web", func(set *appsv1.DaemonSet) { annotations.Set(set, annotations.RollbackKey, "auto") })
+		setImage(c, bad)
+		c.Advance(time.Hour)
+		plantest.Expect(t, bad+": good pods, rollbacks", []int{len(c.Pods(plantest.Serving, plantest.Runs("v1"))), len(c.Said("RolledBack"))}, []int{3, 1})
+	}
 }

@@ -10,6 +10,7 @@ import (
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	"k8s.io/klog/v2"
 
+	"coracle/controlplane/controllers/pinning"
 	"coracle/controlplane/controllers/podset"
 )
 
@@ -53,7 +54,7 @@ func fitter(template *corev1.PodTemplateSpec) func(*corev1.Node) fit {
 
 // newPod returns a pod that only the node suits. The scheduler still checks that it has room.
 func (f *fleet) newPod(node string) *corev1.Pod {
-	pod := podset.New(f.set, f.template)
+	pod := pinning.Pin(podset.New(f.set, f.template), f.set, f.latest)
 	metav1.SetMetaDataLabel(&pod.ObjectMeta, hashLabel, f.latest.Labels[hashLabel])
 	if generation, noted := f.set.Annotations[appsv1.DeprecatedTemplateGeneration]; noted {
 		pod.Labels["pod-template-generation"] = generation

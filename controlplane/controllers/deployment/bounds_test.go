@@ -8,6 +8,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"coracle/controlplane/annotations"
 	"coracle/controlplane/controllers/podstate"
 	"coracle/controlplane/plan/plantest"
 	"coracle/controlplane/view"
@@ -57,6 +58,9 @@ func expectComplete(t *testing.T, c *plantest.Cluster) {
 func TestNoEditsBreakTheBounds(t *testing.T) {
 	plantest.Seeds(t, 100, func(t *testing.T, seed uint64) {
 		c := start(t, seed, replicas(5))
+		if seed%2 == 1 {
+			plantest.Apply(c, "web", annotate(annotations.CanaryKey, "20%,1s,60%"))
+		}
 		// A plan may be for any spec since the cluster was last at rest.
 		var ceiling, floor int
 		edited := func() {

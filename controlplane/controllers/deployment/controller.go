@@ -13,6 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/utils/ptr"
 
+	"coracle/controlplane/annotations"
+	"coracle/controlplane/controllers/canary"
 	"coracle/controlplane/controllers/ownership"
 	"coracle/controlplane/controllers/podset"
 	"coracle/controlplane/controllers/podstate"
@@ -36,6 +38,10 @@ type rollout struct {
 	// latest has the Deployment's template; old holds the others, oldest revision first.
 	latest *member
 	old    []*member
+	// notes is the latest revision's, as the pass will store them.
+	notes annotations.Notes
+	// hold is what the canary allows, or nil.
+	hold *canary.Hold
 }
 
 // member is a ReplicaSet of the Deployment, and the size that the pass gives it.
@@ -62,11 +68,20 @@ func planDeployment(pass plan.Pass, d *appsv1.Deployment) plan.Plan {
 		return plan.Plan{Writes: claims}
 	}
 	r := newRollout(pass, d, sets)
+	if d.DeletionTimestamp == nil && r.rolledBack() {
+		return r.plan
+	}
 	if d.DeletionTimestamp == nil && r.decideSizes() {
 		r.writeSets()
 		r.pruneHistory()
 	}
-	r.report()
+	if r.hold != nil && r.hold.Pause {
+		paused := d.DeepCopy()
+		paused.Spec.Paused = true
+		r.plan.Do(plan.Update, paused)
+	} else {
+		r.report()
+	}
 	return r.plan
 }
 
@@ -101,6 +116,9 @@ func newRollout(pass plan.Pass, d *appsv1.Deployment, sets []*appsv1.ReplicaSet)
 		}
 		r.latest = &member{ReplicaSet: newReplicaSet(d, name, hash)}
 	}
+	if r.notes = annotations.NotesOf(r.latest); r.begins() {
+		r.notes.Progress = annotations.Progress{}
+	}
 	return r
 }
 
@@ -127,8 +145,7 @@ func (r *rollout) countPods() {
 		return
 	}
 	pods := r.count(r.latest)
-	judge := podset.Judge{Pass: r.pass, Plan: &r.plan, MinReadySeconds: r.d.Spec.MinReadySeconds}
-	if !soak.Passed(judge, r.d, r.revision(), pods) {
+	if !soak.Passed(r.judge(), r.d, r.revision(), pods) {
 		r.latest.usable = 0
 	}
 }

@@ -12,7 +12,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"coracle/controlplane/annotations"
 	"coracle/controlplane/controllers/ownership"
+	"coracle/controlplane/controllers/revision"
+	"coracle/controlplane/controllers/rollback"
 	"coracle/controlplane/plan"
 	"coracle/controlplane/view"
 )
@@ -61,42 +64,71 @@ func (r *rollout) revision() int64 {
 	return max(next, number(r.latest, revisionKey))
 }
 
+// begins reports whether the latest ReplicaSet has yet to get its number.
+func (r *rollout) begins() bool { return number(r.latest, revisionKey) != r.revision() }
+
 // writeSets stores the sizes that the pass has decided, and the latest revision.
 func (r *rollout) writeSets() {
 	if m := r.latest; m.stored || m.wanted {
 		r.writeSet(m, r.latestAnnotations(), r.d.Spec.MinReadySeconds)
 	}
 	for _, m := range r.old {
-		r.writeSet(m, labels.Merge(m.Annotations, nil), m.Spec.MinReadySeconds)
+		r.writeSet(m, r.withSettings(m), m.Spec.MinReadySeconds)
 	}
+}
+
+// withSettings returns a ReplicaSet's annotations with the Deployment's present
+// settings. An undo copies them back, and must not change them.
+func (r *rollout) withSettings(m *member) map[string]string {
+	next := labels.Merge(m.Annotations, nil)
+	maps.DeleteFunc(next, func(key, _ string) bool { return annotations.IsSetting(key) })
+	for key, value := range r.d.Annotations {
+		if annotations.IsSetting(key) {
+			next[key] = value
+		}
+	}
+	return next
 }
 
 func (r *rollout) latestAnnotations() map[string]string {
-	annotations := labels.Merge(r.latest.Annotations, nil)
+	next := r.withSettings(r.latest)
 	for key, value := range r.d.Annotations {
-		if !slices.Contains(notInherited, key) {
-			annotations[key] = value
+		if !slices.Contains(notInherited, key) && !annotations.IsNote(key) && (key != annotations.ChangeCauseKey || value != "") {
+			next[key] = value
 		}
 	}
-	was, is := annotations[revisionKey], strconv.FormatInt(r.revision(), 10)
-	if was != "" && was != is {
-		former := strings.Split(strings.TrimPrefix(annotations[formerKey]+","+was, ","), ",")
-		annotations[formerKey] = strings.Join(former[max(0, len(former)-formerNumbersKept):], ",")
+	if r.d.Annotations[annotations.ChangeCauseKey] != "" {
+		r.notes.MadeUpCause = false
 	}
-	annotations[revisionKey] = is
-	return annotations
+	if r.begins() {
+		var previous *corev1.PodTemplateSpec
+		if len(r.old) > 0 {
+			previous = &r.old[len(r.old)-1].Spec.Template
+		}
+		revision.Begin(next, &r.notes, previous, &r.d.Spec.Template, number(r.latest, revisionKey))
+		if was := next[revisionKey]; was != "" {
+			former := strings.Split(strings.TrimPrefix(next[formerKey]+","+was, ","), ",")
+			next[formerKey] = strings.Join(former[max(0, len(former)-formerNumbersKept):], ",")
+		}
+		next[revisionKey] = strconv.FormatInt(r.revision(), 10)
+	}
+	if r.replicas > 0 && r.complete(r.counts()) {
+		rollback.NoteWhole(&r.notes, r.pass.Now)
+	}
+	next[annotations.NotesKey] = r.notes.String()
+	return next
 }
 
-func (r *rollout) writeSet(m *member, annotations map[string]string, minReadySeconds int32) {
+func (r *rollout) writeSet(m *member, next map[string]string, minReadySeconds int32) {
 	from := m.storedSize()
 	if m.size > 0 || from > 0 || !m.stored {
-		annotations[desiredKey], annotations[ceilingKey] = strconv.Itoa(r.replicas), strconv.Itoa(r.replicas+r.maxSurge)
+		next[desiredKey], next[ceilingKey] = strconv.Itoa(r.replicas), strconv.Itoa(r.replicas+r.maxSurge)
 	}
-	if m.stored && m.size == from && minReadySeconds == m.Spec.MinReadySeconds && maps.Equal(annotations, m.Annotations) {
+	if m.stored && m.size == from && minReadySeconds == m.Spec.MinReadySeconds && maps.Equal(next, m.Annotations) {
 		return
 	}
 	rs := m.DeepCopy()
-	rs.Annotations, rs.Spec.Replicas, rs.Spec.MinReadySeconds = annotations, new(int32(m.size)), minReadySeconds
+	rs.Annotations, rs.Spec.Replicas, rs.Spec.MinReadySeconds = next, new(int32(m.size)), minReadySeconds
 	write := plan.Write{Verb: plan.Update, Object: rs}
 	if !m.stored {
 		write.Verb = plan.Create

@@ -14,12 +14,14 @@ func (r *rollout) decideSizes() (decided bool) {
 		_, noted := m.Annotations[desiredKey]
 		return noted && number(m, desiredKey) != int64(r.replicas)
 	})
+	scaling := r.d.Spec.Paused || rescaled && !r.recreates()
+	// Places that were just taken from one set are not free until its pods are deleted.
+	if scaling && slices.ContainsFunc(r.members(), func(m *member) bool { return !m.obeyed() }) {
+		return false
+	}
+	r.hold = r.advanceCanary()
 	switch {
-	case r.d.Spec.Paused || rescaled && !r.recreates():
-		// Places that were just taken from one set are not free until its pods are deleted.
-		if slices.ContainsFunc(r.members(), func(m *member) bool { return !m.obeyed() }) {
-			return false
-		}
+	case scaling:
 		r.scaleOnly(active, rescaled)
 	case r.recreates():
 		r.recreate()
@@ -47,30 +49,43 @@ func (r *rollout) aloneNow(only *member) bool {
 
 func (r *rollout) rollOn() {
 	r.latest.wanted = true
-	room, oldSize, obeyed := r.replicas+r.maxSurge-r.latest.size, 0, true
+	room, oldSize, obeyed := r.replicas+r.maxSurge-r.latest.size, r.oldSize(), true
+	// A canary never takes back what the rollout has already done.
+	goal := r.replicas
+	if r.hold != nil {
+		goal = min(goal, max(r.hold.Count, r.latest.size, r.replicas-oldSize))
+	}
 	for _, m := range r.old {
 		room -= max(m.size, m.live)
-		oldSize += m.size
 		obeyed = obeyed && m.obeyed()
 	}
 	if obeyed {
 		r.latest.size += max(room, 0)
 	}
-	r.latest.size = min(r.latest.size, r.replicas)
+	r.latest.size = min(r.latest.size, goal)
 
 	// With 10 replicas and maxUnavailable 2, 8 must stay available. If 3 new pods
 	// are, the old sets must keep 5 places. Those of unavailable pods go first, so
 	// an available pod goes only when all that remain are available.
-	spare := max(0, oldSize+r.latest.usable-(r.replicas-r.maxUnavailable))
+	r.shrinkOld(oldSize - max(r.replicas-r.maxUnavailable-r.latest.usable, r.replicas-goal))
+}
+
+// shrinkOld takes places from the old sets, those of unavailable pods first. It
+// starts with the oldest, but under a canary with the newest, which was one itself.
+func (r *rollout) shrinkOld(spare int) {
+	old := slices.Clone(r.old)
+	if r.hold != nil {
+		slices.Reverse(old)
+	}
 	shrink := func(m *member, floor int) {
-		cut := min(spare, m.size-floor)
+		cut := max(0, min(spare, m.size-floor))
 		m.size -= cut
 		spare -= cut
 	}
-	for _, m := range r.old {
+	for _, m := range old {
 		shrink(m, m.available)
 	}
-	for _, m := range r.old {
+	for _, m := range old {
 		shrink(m, 0)
 	}
 }
@@ -85,7 +100,9 @@ func (r *rollout) scaleOnly(active []*member, rescaled bool) {
 		if n := len(stored); n > 0 && (!r.recreates() || r.aloneNow(stored[n-1])) {
 			stored[n-1].size = r.replicas
 		}
-	case r.latest.usable >= r.replicas:
+	case rescaled && r.hold != nil && r.latest.size > 0:
+		r.scaleCanary(active)
+	case r.latest.usable >= r.replicas && r.hold == nil:
 		for _, m := range r.old {
 			m.size = 0
 		}

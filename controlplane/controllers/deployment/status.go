@@ -86,12 +86,15 @@ func (r *rollout) progress(status appsv1.DeploymentStatus) *condition {
 		last = status.Conditions[i]
 	}
 	next := r.news(status, last)
-	if next.Status == corev1.ConditionFalse || next.Reason == reasonPaused || next.Reason == reasonComplete {
+	if next.Status == corev1.ConditionFalse || next.Reason == reasonPaused || next.Reason == reasonComplete || r.notes.Waiting {
 		return &next
 	}
 	since := next.LastUpdateTime.Time
 	if since.IsZero() {
 		since = r.pass.Now
+	}
+	if r.notes.Since.After(since) {
+		since = r.notes.Since // a canary's wait is no lack of progress
 	}
 	// The stored time is rounded down, so a second is added.
 	if deadline := since.Add(time.Duration(seconds+1) * time.Second); r.pass.Now.Before(deadline) {

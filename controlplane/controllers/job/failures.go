@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
+	"coracle/controlplane/controllers/podset"
 	"coracle/controlplane/controllers/podstate"
 )
 
@@ -119,11 +120,9 @@ func backOff(from time.Time, failures int) time.Time {
 
 func endOf(pod *corev1.Pod) time.Time {
 	end := pod.CreationTimestamp.Time
-	for _, statuses := range [][]corev1.ContainerStatus{pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses} {
-		for i := range statuses {
-			if exit := statuses[i].State.Terminated; exit != nil {
-				end = later(end, exit.FinishedAt.Time)
-			}
+	for _, status := range podset.ContainerStatuses(pod) {
+		if exit := status.State.Terminated; exit != nil {
+			end = later(end, exit.FinishedAt.Time)
 		}
 	}
 	return end

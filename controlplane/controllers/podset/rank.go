@@ -63,14 +63,3 @@ func (j Judge) progress(pod *corev1.Pod) int {
 	}
 	return 1
 }
-
-// Restarts returns how often the pod's containers have restarted, all told.
-func Restarts(pod *corev1.Pod) int {
-	restarts := 0
-	for _, statuses := range [][]corev1.ContainerStatus{pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses} {
-		for i := range statuses {
-			restarts += int(statuses[i].RestartCount)
-		}
-	}
-	return restarts
-}

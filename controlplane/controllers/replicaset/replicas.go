@@ -11,6 +11,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"coracle/controlplane/controllers/ownership"
+	"coracle/controlplane/controllers/pinning"
 	"coracle/controlplane/controllers/podset"
 	"coracle/controlplane/controllers/podstate"
 	"coracle/controlplane/plan"
@@ -49,7 +50,7 @@ func planReplicas(pass plan.Pass, owner view.Object, spec *appsv1.ReplicaSetSpec
 	if want := int(ptr.Deref(spec.Replicas, 1)); owner.GetDeletionTimestamp() == nil {
 		if len(counted) < want && judge.Reached(nextAttempt(pods, want, pass.Now)) {
 			for range min(want-len(counted), podset.Batch(pass)) {
-				p.Add(podset.Create(owner, podset.New(owner, &spec.Template)))
+				p.Add(podset.Create(owner, pinning.Pin(podset.New(owner, &spec.Template), owner, owner)))
 			}
 		}
 		doomed := surplus(judge, counted, want)

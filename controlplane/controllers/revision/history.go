@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/utils/ptr"
 
+	"coracle/controlplane/annotations"
 	"coracle/controlplane/controllers/ownership"
 	"coracle/controlplane/plan"
 	"coracle/controlplane/view"
@@ -40,6 +41,10 @@ type History struct {
 	Earlier []*appsv1.ControllerRevision
 	// Collisions is the count for the workload's status.
 	Collisions *int32
+	// Notes is Latest's, for the pass to change and then Save.
+	Notes annotations.Notes
+	// Fresh says that the pass has already planned a write of Latest.
+	Fresh bool
 }
 
 // Open claims the workload's revisions and those pods that it selects and that
@@ -67,12 +72,14 @@ func record(p *plan.Plan, r *view.Reader, w Workload, stored []*appsv1.Controlle
 		if !bytes.Equal(revision.Data.Raw, patch) && !equality.Semantic.DeepEqual(Template(revision), w.Template) {
 			continue
 		}
+		h := History{Latest: revision, Collisions: w.Collisions, Notes: annotations.NotesOf(revision)}
 		if i < len(stored)-1 {
-			revision = revision.DeepCopy()
-			revision.Revision = next
-			p.Do(plan.Update, revision.DeepCopy())
+			h.Latest = revision.DeepCopy()
+			h.begin(stored, w.Template, next)
+			p.Do(plan.Update, h.Latest.DeepCopy())
 		}
-		return History{revision, slices.Delete(stored, i, i+1), w.Collisions}
+		h.Earlier = slices.Delete(stored, i, i+1)
+		return h
 	}
 	name, hash := Name(w.Owner.GetName(), w.Template, w.Collisions)
 	for view.Get[*appsv1.ControllerRevision](r, w.Owner.GetNamespace(), name) != nil {
@@ -86,14 +93,48 @@ func record(p *plan.Plan, r *view.Reader, w Workload, stored []*appsv1.Controlle
 			Annotations:     maps.Clone(w.Owner.GetAnnotations()),
 			OwnerReferences: []metav1.OwnerReference{ownership.Reference(w.Owner)},
 		},
-		Data:     runtime.RawExtension{Raw: patch},
-		Revision: next,
+		Data: runtime.RawExtension{Raw: patch},
 	}
+	maps.DeleteFunc(latest.Annotations, func(key, _ string) bool { return annotations.IsNote(key) })
+	h := History{Latest: latest, Earlier: stored, Collisions: w.Collisions}
+	h.begin(stored, w.Template, next)
 	if w.Owner.GetDeletionTimestamp() == nil {
 		p.Add(plan.Write{Verb: plan.Create, Object: latest.DeepCopy(),
 			Failed: plan.Warning(w.Owner, "FailedCreate", "Error creating revision: {error}")})
 	}
-	return History{latest, stored, w.Collisions}
+	return h
+}
+
+// begin gives Latest its number, and annotations for a new rollout.
+func (h *History) begin(stored []*appsv1.ControllerRevision, template *corev1.PodTemplateSpec, number int64) {
+	var previous *corev1.PodTemplateSpec
+	if len(stored) > 0 {
+		previous = Template(stored[len(stored)-1])
+	}
+	h.Latest.Annotations = labels.Merge(h.Latest.Annotations, nil)
+	Begin(h.Latest.Annotations, &h.Notes, previous, template, h.Latest.Revision)
+	h.Latest.Annotations[annotations.NotesKey] = h.Notes.String()
+	h.Latest.Revision, h.Fresh = number, true
+}
+
+// Save writes the notes if they have changed. After a fresh revision's own write, the next pass does.
+func (h History) Save(p *plan.Plan) {
+	if notes := h.Notes.String(); !h.Fresh && notes != h.Latest.Annotations[annotations.NotesKey] {
+		noted := h.Latest.DeepCopy()
+		annotations.Set(noted, annotations.NotesKey, notes)
+		p.Do(plan.Update, noted)
+	}
+}
+
+// Made reports whether a pod is of the revision. A StatefulSet's pod bears its name, a DaemonSet's its hash.
+func Made(revision *appsv1.ControllerRevision, pod *corev1.Pod) bool {
+	label := pod.Labels[appsv1.ControllerRevisionHashLabelKey]
+	return label != "" && (label == revision.Name || label == revision.Labels[appsv1.ControllerRevisionHashLabelKey])
+}
+
+// PodsOf returns those of the pods that are of the revision.
+func PodsOf(revision *appsv1.ControllerRevision, pods []*corev1.Pod) []*corev1.Pod {
+	return slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool { return !Made(revision, pod) })
 }
 
 // Prune deletes the oldest of the earlier revisions that are not in use, until limit are left.
@@ -123,9 +164,7 @@ func Template(revision *appsv1.ControllerRevision) *corev1.PodTemplateSpec {
 // patchFor returns the patch that `kubectl rollout undo` sends to restore the
 // template. kubectl compares it byte for byte with its own, whose keys are sorted.
 func patchFor(template *corev1.PodTemplateSpec) []byte {
-	fields := map[string]any{"$patch": "replace"}
-	decoder := json.NewDecoder(bytes.NewReader(encode(template)))
-	decoder.UseNumber()
-	_ = decoder.Decode(&fields) // it was encoded just now
-	return encode(map[string]any{"spec": map[string]any{"template": fields}})
+	replacement := fields(template)
+	replacement["$patch"] = "replace"
+	return encode(map[string]any{"spec": map[string]any{"template": replacement}})
 }

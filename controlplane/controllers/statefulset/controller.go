@@ -12,10 +12,12 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/utils/ptr"
 
+	"coracle/controlplane/controllers/canary"
 	"coracle/controlplane/controllers/ownership"
 	"coracle/controlplane/controllers/podset"
 	"coracle/controlplane/controllers/podstate"
 	"coracle/controlplane/controllers/revision"
+	"coracle/controlplane/controllers/rollback"
 	"coracle/controlplane/controllers/soak"
 	"coracle/controlplane/plan"
 	"coracle/controlplane/view"
@@ -35,6 +37,8 @@ type roster struct {
 	pods       map[int]*corev1.Pod
 	// current is the revision that was last rolled out in full, and update the template's.
 	current, update *appsv1.ControllerRevision
+	// hold is what the canary allows, or nil.
+	hold *canary.Hold
 }
 
 func planSet(pass plan.Pass, set *appsv1.StatefulSet) (p plan.Plan) {
@@ -58,13 +62,22 @@ func planSet(pass plan.Pass, set *appsv1.StatefulSet) (p plan.Plan) {
 			r.current = earlier
 		}
 	}
+	status := r.status(pods)
 	if set.DeletionTimestamp == nil {
+		updated := revision.PodsOf(r.update, pods)
+		if rollback.OfSet(r.Judge, set, history, updated) {
+			return p
+		}
+		if want := r.end - r.first; want > 0 && status.CurrentRevision == r.update.Name && int(min(status.UpdatedReplicas, status.AvailableReplicas)) == want {
+			rollback.NoteWhole(&history.Notes, pass.Now)
+		}
+		r.advanceCanary(&history.Notes, updated)
+		history.Save(&p)
 		r.converge()
 		history.Prune(&p, set.Spec.RevisionHistoryLimit, func(old *appsv1.ControllerRevision) bool {
-			return old == r.current || slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return revisionOf(pod) == old.Name })
+			return old == r.current || len(revision.PodsOf(old, pods)) > 0
 		})
 	}
-	status := r.status(pods)
 	status.CollisionCount = new(ptr.Deref(history.Collisions, 0))
 	if !equality.Semantic.DeepEqual(status, set.Status) {
 		changed := set.DeepCopy()

@@ -3,15 +3,21 @@ package statefulset
 import (
 	"maps"
 	"slices"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
+	"coracle/controlplane/annotations"
+	"coracle/controlplane/controllers/canary"
 	"coracle/controlplane/controllers/podset"
 	"coracle/controlplane/controllers/podstate"
 	"coracle/controlplane/controllers/soak"
 )
+
+// patience is how long an outdated pod may hold up an update by being unready.
+const patience = time.Minute
 
 // converge fills the wanted ordinals upwards, then removes the others downwards,
 // then updates downwards. Under OrderedReady each pod waits for the one before.
@@ -36,7 +42,39 @@ func (r *roster) bounds() appsv1.RollingUpdateStatefulSetStrategy {
 }
 
 // partition returns the lowest ordinal that gets the update.
-func (r *roster) partition() int { return r.first + int(ptr.Deref(r.bounds().Partition, 0)) }
+func (r *roster) partition() int {
+	partition := r.first + int(ptr.Deref(r.bounds().Partition, 0))
+	if r.hold != nil {
+		return max(partition, r.end-r.hold.Count)
+	}
+	return partition
+}
+
+// advanceCanary holds nothing back for a revision that has never worked, which the update may be fixing.
+func (r *roster) advanceCanary(notes *annotations.Notes, updated []*corev1.Pod) {
+	if r.current == r.update || annotations.Canary(r.set) == nil || !r.currentWorks() {
+		notes.Waiting = false
+		return
+	}
+	proven := soak.Passed(r.Judge, r.set, r.update.Revision, updated)
+	r.hold = canary.Trial{Judge: r.Judge, Workload: r.set, Notes: notes, Replicas: r.end - r.first, Serves: func(count int) bool {
+		for ordinal := r.end - count; ordinal < r.end; ordinal++ {
+			if !r.available(ordinal) || revisionOf(r.pods[ordinal]) != r.update.Name {
+				return false
+			}
+		}
+		return proven
+	}}.Advance()
+}
+
+func (r *roster) currentWorks() bool {
+	for _, pod := range r.pods {
+		if revisionOf(pod) == r.current.Name && podstate.Ready(pod) {
+			return true
+		}
+	}
+	return annotations.NotesOf(r.current).Proven
+}
 
 func (r *roster) available(ordinal int) bool {
 	return r.pods[ordinal] != nil && r.Available(r.pods[ordinal])
@@ -65,7 +103,7 @@ func (r *roster) fill() bool {
 
 // stuck reports whether a pod is unready on a revision that is no longer wanted,
 // so that waiting for it could take for ever. One on the current revision has
-// worked before, and keeps its place in the order.
+// worked before, and keeps its place in the order unless it is past hope.
 func (r *roster) stuck(ordinal int) bool {
 	pod := r.pods[ordinal]
 	if !r.rolls() || !podstate.Active(pod) || podstate.Ready(pod) || revisionOf(pod) == r.update.Name || r.Stranded(pod) {
@@ -74,12 +112,18 @@ func (r *roster) stuck(ordinal int) bool {
 	if revisionOf(pod) != r.current.Name {
 		return true
 	}
+	if !r.ordered() || ordinal < r.partition() {
+		return false
+	}
+	if podset.CrashLooping(pod) || r.Reached(podset.UnreadySince(pod).Add(patience)) {
+		return true
+	}
 	for other, above := range r.pods {
 		if other > ordinal && r.wanted(other) && (revisionOf(above) != r.update.Name || !r.Available(above)) {
 			return false
 		}
 	}
-	return r.ordered() && ordinal >= r.partition()
+	return true
 }
 
 // trim reports whether the update may go ahead.

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"coracle/controlplane/controllers/pinning"
 	"coracle/controlplane/controllers/podset"
 	"coracle/controlplane/controllers/revision"
 	"coracle/controlplane/plan"
@@ -45,7 +46,7 @@ func (r *roster) newPod(ordinal int) *corev1.Pod {
 			template, version = held, r.current
 		}
 	}
-	pod := podset.New(r.set, template)
+	pod := pinning.Pin(podset.New(r.set, template), r.set, version)
 	pod.Name = r.podName(ordinal)
 	pod.Labels = labels.Merge(pod.Labels, r.identity(ordinal))
 	pod.Labels[appsv1.StatefulSetRevisionLabel] = version.Name

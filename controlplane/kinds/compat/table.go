@@ -142,6 +142,6 @@ func clusterRules() []*rule {
 			keyed("labels", func(meta *metav1.ObjectMeta) map[string]string { return meta.Labels }, "pod-security.kubernetes.io/*")),
 		warn("a pod may mount any Secret of its namespace", annotated("kubernetes.io/enforce-mountable-secrets")),
 		warn("this feature is not built yet",
-			annotated("coracle/failover", "coracle/canary", "coracle/rollback", "coracle/restart-on-change", "coracle/pin-images")),
+			annotated("coracle/failover")),
 	}
 }

@@ -24,6 +24,8 @@ const (
 	NeverReady = "never-ready"
 	// Crashes is Ready for 300 ms, twice, and then no more.
 	Crashes = "crashes"
+	// CrashesLate is Ready for 6 s, and then keeps crashing. Sickens then stays up, but unready.
+	CrashesLate, Sickens = "crashes-late", "sickens"
 	// Succeeds and Fails exit with 0 and with ExitCode.
 	Succeeds, Fails = "succeeds", "fails"
 	// FailsOddIndexes is Fails for an odd completion index, and else Succeeds.
@@ -34,6 +36,9 @@ const (
 
 // beat is how long a pod takes over each change of state.
 const beat = 300 * time.Millisecond
+
+// lateBeat is when the images that fail late do so.
+const lateBeat = 21
 
 // WithAgents returns a seeded cluster in which pods are placed on node1, node2
 // and node3, and there do what their images say.
@@ -63,7 +68,7 @@ func (c *Cluster) agents() plan.Controller {
 			since[pod.UID] = c.Now.Add(time.Duration(c.Random.IntN(4)) * beat / 6)
 		}
 		n := max(0, c.Now.Sub(since[pod.UID])/beat)
-		if n < 4 {
+		if image := pod.Spec.Containers[0].Image; n < 4 || n < lateBeat && (image == CrashesLate || image == Sickens) {
 			p.RecheckAt(since[pod.UID].Add((n + 1) * beat))
 		}
 		return int(n)
@@ -119,12 +124,17 @@ func (c *Cluster) act(pod *corev1.Pod, beats int) {
 	switch {
 	case image == Crashes:
 		ready, container.RestartCount = beats < 3, int32(min(beats-1, 2))
+	case image == CrashesLate || image == Sickens:
+		ready = beats < lateBeat
 	case beats > 1 && (image == Succeeds || image == Fails):
 		ready, pod.Status.Phase = false, corev1.PodSucceeded
 		container.State.Terminated = &corev1.ContainerStateTerminated{FinishedAt: metav1.NewTime(c.Now)}
 		if image == Fails {
 			pod.Status.Phase, container.State.Terminated.ExitCode = corev1.PodFailed, ExitCode
 		}
+	}
+	if !ready && (image == Crashes || image == CrashesLate) {
+		container.State.Waiting = &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff"}
 	}
 	pod.Status.ContainerStatuses = []corev1.ContainerStatus{container}
 	c.setReady(pod, ready)

@@ -1,0 +1,95 @@
+package configwatch
+
+import (
+	"testing"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"coracle/controlplane/annotations"
+	"coracle/controlplane/plan/plantest"
+)
+
+type step = func(*plantest.Cluster)
+
+func named(name string) metav1.ObjectMeta { return metav1.ObjectMeta{Name: name} }
+
+func create(name string) step {
+	return func(c *plantest.Cluster) { c.Create(&corev1.ConfigMap{ObjectMeta: named(name)}) }
+}
+
+func setConfig(value string) step {
+	return func(c *plantest.Cluster) {
+		plantest.Edit(c, "app", func(config *corev1.ConfigMap) { config.Data = map[string]string{"key": value} })
+	}
+}
+
+func setSecret(name string) step {
+	return func(c *plantest.Cluster) {
+		plantest.Edit(c, name, func(secret *corev1.Secret) { secret.StringData = map[string]string{"key": "value"} })
+	}
+}
+
+func edit(change func(*appsv1.DaemonSet)) step {
+	return func(c *plantest.Cluster) { plantest.Edit(c, "web", change) }
+}
+
+func wait(c *plantest.Cluster) { c.Advance(time.Minute) }
+
+func TestWhatRolls(t *testing.T) {
+	relabel := func(c *plantest.Cluster) {
+		plantest.Edit(c, "app", func(config *corev1.ConfigMap) { config.Labels = map[string]string{"a": "b"} })
+	}
+	remove := func(c *plantest.Cluster) { plantest.Delete[*corev1.ConfigMap](c, "app", metav1.DeleteOptions{}) }
+	replace := edit(func(set *appsv1.DaemonSet) {
+		set.Annotations, set.Spec.Template.Annotations = map[string]string{annotations.RestartOnChangeKey: "true"}, nil
+	})
+	newImage := edit(func(set *appsv1.DaemonSet) { set.Spec.Template.Spec.Containers[0].Image = "v2" })
+	off := edit(func(set *appsv1.DaemonSet) { set.Annotations[annotations.RestartOnChangeKey] = "false" })
+	for name, test := range map[string]struct {
+		steps     []step
+		templates string
+	}{
+		"one edit":                  {[]step{setConfig("a")}, "2"},
+		"two edits":                 {[]step{setConfig("a"), wait, setConfig("b")}, "3"},
+		"the same data again":       {[]step{setConfig("a"), wait, setConfig("a")}, "2"},
+		"two objects together":      {[]step{setConfig("a"), setSecret("db")}, "2"},
+		"an edit with a new image":  {[]step{setConfig("a"), newImage}, "2"},
+		"the same manifest again":   {[]step{setSecret("db"), wait, replace}, "2"},
+		"labels":                    {[]step{relabel}, "1"},
+		"a pull secret":             {[]step{setSecret("login")}, "1"},
+		"a deletion":                {[]step{remove}, "1"},
+		"a deletion and a creation": {[]step{remove, wait, create("app")}, "2"},
+		"a required one appears":    {[]step{create("required")}, "1"},
+		"an optional one appears":   {[]step{create("optional")}, "2"},
+		"turned off":                {[]step{off, setConfig("a")}, "1"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := plantest.New(t, Controller())
+			create("app")(c)
+			c.Create(&corev1.Secret{ObjectMeta: named("db")})
+			c.Create(&corev1.Secret{ObjectMeta: named("login")})
+			plantest.Put[*appsv1.DaemonSet](c, "web", `
+metadata: {annotations: {coracle/restart-on-change: "true", deprecated.daemonset.template.generation: "1"}}
+spec:
+  selector: {matchLabels: {app: web}}
+  template:
+    metadata: {labels: {app: web}}
+    spec:
+      imagePullSecrets: [{name: login}]
+      volumes: [{name: app, configMap: {name: app}}]
+      containers:
+      - name: main
+        image: v1
+        envFrom: [{secretRef: {name: db}}, {configMapRef: {name: required}}, {configMapRef: {name: optional, optional: true}}]`)
+			for _, step := range test.steps {
+				c.Settle()
+				step(c)
+			}
+			wait(c)
+			plantest.Expect(t, "templates", plantest.Get[*appsv1.DaemonSet](c, "web").Annotations[appsv1.DeprecatedTemplateGeneration], test.templates)
+		})
+	}
+}

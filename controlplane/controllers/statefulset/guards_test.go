@@ -1,0 +1,63 @@
+package statefulset
+
+import (
+	"testing"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+
+	"coracle/controlplane/annotations"
+	"coracle/controlplane/plan/plantest"
+)
+
+func annotate(key, value string) change {
+	return func(s *appsv1.StatefulSet) { annotations.Set(s, key, value) }
+}
+
+var canaryOfOne = annotate(annotations.CanaryKey, "30%,1h")
+
+func TestCanary(t *testing.T) {
+	plantest.Seeds(t, 10, func(t *testing.T, seed uint64) {
+		c := start(t, seed, annotate(annotations.CanaryKey, "30%,20m,60%,20m"))
+		c.CrashRate = 0.2
+		plantest.Apply(c, "web", image("v2"))
+		c.Remove(plantest.Get[*corev1.Pod](c, "web-0"))
+		c.Finish()
+		plantest.Expect(t, "first share", images(c), "0:v1 1:v1 2:v2")
+		c.Advance(11 * time.Minute)
+		plantest.Expect(t, "second share", images(c), "0:v1 1:v2 2:v2")
+		c.Advance(20 * time.Minute)
+		plantest.Expect(t, "end", images(c), "0:v2 1:v2 2:v2")
+		plantest.Apply(c, "web", image("v1"))
+		plantest.Expect(t, "an undo skips the steps", images(c), "0:v1 1:v1 2:v1")
+	})
+}
+
+func TestCanaryDoesNotHoldUpAFirstFix(t *testing.T) {
+	c := start(t, 1, canaryOfOne, image(plantest.NeverReady))
+	plantest.Apply(c, "web", image("v2"))
+	plantest.Expect(t, "pods", images(c), "0:v2 1:v2 2:v2")
+}
+
+func TestRollback(t *testing.T) {
+	for bad, setting := range map[string]change{
+		plantest.Crashes: replicas(3), plantest.CrashesLate: replicas(3), plantest.NeverReady: parallel, plantest.Sickens: canaryOfOne,
+	} {
+		c := start(t, 1, setting, annotate(annotations.RollbackKey, "auto"))
+		plantest.Apply(c, "web", image(bad))
+		c.Advance(time.Hour)
+		plantest.Expect(t, bad, images(c), "0:v1 1:v1 2:v1")
+		plantest.Expect(t, bad+" rollbacks", len(c.Said("RolledBack")), 1)
+	}
+}
+
+func TestUndoOfARevisionThatFailedAfterItsRollout(t *testing.T) {
+	for _, bad := range []string{plantest.CrashesLate, plantest.Sickens} {
+		c := start(t, 1)
+		plantest.Apply(c, "web", image(bad))
+		plantest.Expect(t, "rolled out", len(c.Pods(plantest.Runs(bad))), 3)
+		plantest.Apply(c, "web", image("v1"))
+		plantest.Expect(t, bad, images(c), "0:v1 1:v1 2:v1")
+	}
+}
