@@ -9,6 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"coracle/controlplane/fence/identity"
 	"coracle/controlplane/view"
 )
 
@@ -42,6 +43,7 @@ func Update(r *view.Reader, resource schema.GroupResource, object, old view.Obje
 	switch object := object.(type) {
 	case *corev1.Pod:
 		keepAdmitted(object, old.(*corev1.Pod))
+		identity.Mark(r, object, old.(*corev1.Pod))
 	case *corev1.PersistentVolumeClaim:
 		return forbidden(resource, object, checkGrowth(r, object, old.(*corev1.PersistentVolumeClaim)))
 	case *schedulingv1.PriorityClass:

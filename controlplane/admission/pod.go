@@ -5,6 +5,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"coracle/controlplane/fence/identity"
 	"coracle/controlplane/view"
 )
 
@@ -16,6 +17,7 @@ func admitPod(r *view.Reader, pod *corev1.Pod) error {
 		return err
 	}
 	addDefaultTolerations(pod)
+	identity.Mark(r, pod, nil)
 	return resolvePriority(r, pod)
 }
 

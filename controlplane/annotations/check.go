@@ -154,14 +154,17 @@ func EscapesFence(spec *corev1.PodSpec) string {
 		if security != nil && security.Privileged != nil && *security.Privileged {
 			return fmt.Sprintf("a privileged container (%s)", container.Name)
 		}
-		if security != nil && security.Capabilities != nil && slices.ContainsFunc(security.Capabilities.Add, grantsNetAdmin) {
-			return fmt.Sprintf("NET_ADMIN (container %s)", container.Name)
+		if security == nil || security.Capabilities == nil {
+			continue
+		}
+		if i := slices.IndexFunc(security.Capabilities.Add, opensGate); i >= 0 {
+			return fmt.Sprintf("%s (container %s)", security.Capabilities.Add[i], container.Name)
 		}
 	}
 	return ""
 }
 
-func grantsNetAdmin(capability corev1.Capability) bool {
+func opensGate(capability corev1.Capability) bool {
 	name := strings.TrimPrefix(strings.ToUpper(string(capability)), "CAP_")
-	return name == "NET_ADMIN" || name == "ALL"
+	return name == "NET_ADMIN" || name == "SYS_ADMIN" || name == "SYS_MODULE" || name == "ALL"
 }

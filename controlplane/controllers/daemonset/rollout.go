@@ -60,9 +60,11 @@ func (f *fleet) advance(posts []*post, limit int, busy func(*post) bool, begin f
 			limit--
 		}
 	}
+	// The newest go first: those of an abandoned rollout may be available only between crashes.
+	posts = slices.DeleteFunc(slices.Clone(posts), func(at *post) bool { return at.outdated == nil || at.updated != nil })
+	slices.SortStableFunc(posts, func(a, b *post) int { return b.outdated.CreationTimestamp.Compare(a.outdated.CreationTimestamp.Time) })
 	for _, at := range posts {
 		switch {
-		case at.outdated == nil || at.updated != nil:
 		case !f.Available(at.outdated):
 			begin(at)
 		case limit > 0:

@@ -145,7 +145,9 @@ func TestCrashAtStartKeepsTheBound(t *testing.T) {
 				t.Fatalf("%d good pods, below %d", good, floor)
 			}
 		}
-		plantest.Apply(c, "web", image(plantest.Crashes))
+		plantest.Edit(c, "web", image(plantest.Crashes))
+		c.Advance(time.Duration(c.Random.IntN(1200)) * time.Millisecond)
+		plantest.Apply(c, "web", image(plantest.Pick(c, plantest.Crashes, plantest.NeverReady)))
 	})
 }
 

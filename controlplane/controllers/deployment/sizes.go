@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"math"
 	"slices"
+
+	"coracle/controlplane/annotations"
 )
 
 // decideSizes takes one step towards the Deployment's spec, unless it must wait.
@@ -70,15 +72,23 @@ func (r *rollout) rollOn() {
 	r.shrinkOld(oldSize - max(r.replicas-r.maxUnavailable-r.latest.usable, r.replicas-goal))
 }
 
-// shrinkOld takes places from the old sets, those of unavailable pods first. It
-// starts with the oldest, but under a canary with the newest, which was one itself.
+// shrinkOld takes places from the old sets, those of unavailable pods first. Then
+// go the revisions that never proved themselves, newest first, whose pods may be
+// available only between crashes; and then the others, oldest first.
 func (r *rollout) shrinkOld(spare int) {
-	old := slices.Clone(r.old)
-	if r.hold != nil {
-		slices.Reverse(old)
+	if spare <= 0 {
+		return
+	}
+	var old []*member
+	for _, m := range r.old {
+		if annotations.NotesOf(m).Proven {
+			old = append(old, m)
+		} else {
+			old = slices.Insert(old, 0, m)
+		}
 	}
 	shrink := func(m *member, floor int) {
-		cut := max(0, min(spare, m.size-floor))
+		cut := min(spare, m.size-floor)
 		m.size -= cut
 		spare -= cut
 	}

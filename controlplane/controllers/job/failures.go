@@ -10,7 +10,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
-	"coracle/controlplane/controllers/podset"
 	"coracle/controlplane/controllers/podstate"
 )
 
@@ -118,12 +117,11 @@ func backOff(from time.Time, failures int) time.Time {
 	return from.Add(min(firstBackoff<<min(failures-1, 10), lastBackoff))
 }
 
+// endOf goes by the pod's conditions, which the server dates. A node's clock may be far off.
 func endOf(pod *corev1.Pod) time.Time {
 	end := pod.CreationTimestamp.Time
-	for _, status := range podset.ContainerStatuses(pod) {
-		if exit := status.State.Terminated; exit != nil {
-			end = later(end, exit.FinishedAt.Time)
-		}
+	for _, condition := range pod.Status.Conditions {
+		end = later(end, condition.LastTransitionTime.Time)
 	}
 	return end
 }
