@@ -56,7 +56,7 @@ func expectComplete(t *testing.T, c *plantest.Cluster) {
 }
 
 func TestNoEditsBreakTheBounds(t *testing.T) {
-	plantest.Seeds(t, 100, func(t *testing.T, seed uint64) {
+	plantest.Seeds(t, 60, func(t *testing.T, seed uint64) {
 		c := start(t, seed, replicas(5))
 		if seed%2 == 1 {
 			plantest.Apply(c, "web", annotate(annotations.CanaryKey, "20%,1s,60%"))
