@@ -28,12 +28,13 @@ func (r *Runtime) watchDisk(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case now := <-ticker.C:
-			r.freeDisk(ctx, now)
+			r.FreeDisk(ctx, now)
 		}
 	}
 }
 
-func (r *Runtime) freeDisk(ctx context.Context, now time.Time) {
+// FreeDisk removes unused images and old logs if the disk is nearly full. Run calls it regularly.
+func (r *Runtime) FreeDisk(ctx context.Context, now time.Time) {
 	if r.freeShare() >= removeImagesBelow {
 		return
 	}

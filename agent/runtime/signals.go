@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/containerd/containerd/api/services/tasks/v1"
+
+	"coracle/internal/retry"
 )
 
 // settleTime lets a program that has just set a handler get as far as heeding it.
@@ -35,7 +37,7 @@ func (r *Runtime) askToStop(ctx context.Context, run *run) error {
 		return err
 	}
 	r.background(func() {
-		if retry(r.life, deaf) != nil {
+		if retry.Until(r.life, silent, "signal", deaf) != nil {
 			return
 		}
 		settling, cancel := context.WithTimeout(r.life, settleTime)

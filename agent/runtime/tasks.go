@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"maps"
 	"os"
 	"path/filepath"
@@ -25,10 +26,14 @@ import (
 	"google.golang.org/grpc/status"
 
 	"coracle/agent/cgroups"
+	"coracle/internal/retry"
 )
 
 // callTimeout bounds work that must not be abandoned halfway when its caller gives up.
 const callTimeout = 2 * time.Minute
+
+// silent is for retries whose first failures are to be expected.
+var silent = slog.New(slog.DiscardHandler)
 
 func uninterrupted(ctx context.Context) (context.Context, context.CancelFunc) {
 	return context.WithTimeout(context.WithoutCancel(ctx), callTimeout)
@@ -107,9 +112,12 @@ func (r *Runtime) dismantle(ctx context.Context, id string) error {
 	if err := unmount(r.rootDir(id)); err != nil {
 		return err
 	}
-	// An OCI runtime that was killed in mid-creation leaves its state, and containerd leaves a task's folder in a reboot.
-	ociState, taskDir := filepath.Join(r.ociState(), namespace, id), filepath.Join(r.containerdRoot(), "io.containerd.runtime.v2.task", namespace, id)
-	for _, dir := range []string{r.scratchDir(id), ociState, taskDir, r.runDir(id)} {
+	// A creation that is cut short leaves the OCI runtime's state and containerd's bundle, and a reboot the bundle's work folder.
+	bundle := filepath.Join("io.containerd.runtime.v2.task", namespace, id)
+	for _, dir := range []string{
+		r.scratchDir(id), filepath.Join(r.ociState(), namespace, id),
+		filepath.Join(r.containerdState(), bundle), filepath.Join(r.containerdRoot(), bundle), r.runDir(id),
+	} {
 		if err := os.RemoveAll(dir); err != nil {
 			return err
 		}
@@ -136,7 +144,7 @@ func (r *Runtime) deleteTask(ctx context.Context, id string) error {
 func removeCgroup(ctx context.Context, group cgroups.Group) error {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
-	return retry(ctx, group.Remove)
+	return retry.Until(ctx, silent, "remove a cgroup", group.Remove)
 }
 
 // unmount does nothing where nothing is mounted. It is lazy, so that a process
@@ -147,19 +155,4 @@ func unmount(path string) error {
 		return nil
 	}
 	return &fs.PathError{Op: "unmount", Path: path, Err: err}
-}
-
-// retry calls try, ever more slowly, until it succeeds or ctx ends.
-func retry(ctx context.Context, try func() error) error {
-	for delay := 2 * time.Millisecond; ; delay = min(2*delay, time.Second) {
-		err := try()
-		if err == nil {
-			return nil
-		}
-		select {
-		case <-ctx.Done():
-			return errors.Join(err, ctx.Err())
-		case <-time.After(delay):
-		}
-	}
 }

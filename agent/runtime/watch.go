@@ -6,6 +6,8 @@ import (
 
 	"github.com/containerd/containerd/api/services/tasks/v1"
 	"github.com/containerd/containerd/api/types/task"
+
+	"coracle/internal/retry"
 )
 
 // run is a tracked run. Only Exit changes, under the runtime's lock.
@@ -35,7 +37,9 @@ func (r *Runtime) track(record record) {
 	run := r.add(record)
 	r.background(func() {
 		if record.Exit == nil {
-			if retry(r.life, func() (err error) { record.Exit, err = r.awaitExit(&record); return err }) != nil {
+			// The wait breaks off whenever containerd restarts.
+			wait := func() (err error) { record.Exit, err = r.awaitExit(&record); return err }
+			if retry.Until(r.life, silent, "wait", wait) != nil {
 				return
 			}
 			r.mu.Lock()
@@ -108,13 +112,5 @@ func (r *Runtime) finish(record *record) error {
 
 // dismantleSurely fails only when the runtime closes.
 func (r *Runtime) dismantleSurely(id string) error {
-	reported := false
-	return retry(r.life, func() error {
-		err := r.dismantle(r.life, id)
-		if err != nil && !reported && r.life.Err() == nil {
-			reported = true
-			r.log.Warn("cannot remove a container yet", "id", id, "error", err)
-		}
-		return err
-	})
+	return retry.Until(r.life, r.log, "remove container "+id, func() error { return r.dismantle(r.life, id) })
 }

@@ -48,7 +48,8 @@ func testStop(t *testing.T, n *node) {
 	expect(t, "exit code after the grace", n.exitOf(deaf).Code, 137)
 
 	// The first signal finds no handler, and the kernel drops it.
-	late := n.start(`sleep 0.3; trap "exit 6" TERM; while :; do sleep 0.02; done`)
+	late := n.start(`echo begun; sleep 0.3; trap "exit 6" TERM; while :; do sleep 0.02; done`)
+	eventually(t, "the shell begins", func() bool { return n.logOf(late) != "" })
 	check(n.Stop(t.Context(), late.ID, 20*time.Second))
 	expect(t, "exit code of a container that was stopped as it started", n.exitOf(late).Code, 6)
 

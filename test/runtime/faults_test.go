@@ -3,14 +3,13 @@ package runtime
 import (
 	"bufio"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -18,7 +17,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"coracle/agent/logs"
+	"coracle/agent/images"
 	"coracle/agent/runtime"
 )
 
@@ -31,10 +30,7 @@ func TestContainersOutliveAgentAndContainerd(t *testing.T) {
 	n.stopAgent()
 	n.kill("--config")
 	n.raiseFlag("down")
-	eventually(t, "10 MB are printed", func() bool {
-		_, err := os.Stat(n.config.RunDir + "/shared/printed")
-		return err == nil
-	})
+	n.awaitFlag("printed")
 
 	n.startAgent()
 	eventually(t, "every line is in the log", func() bool { return len(n.logOf(logger)) == 100*lines })
@@ -132,31 +128,30 @@ func (n *node) expectNothingLeft() {
 	})
 }
 
-func TestLoggingSurvivesFullDisk(t *testing.T) {
+func TestFullDisk(t *testing.T) {
 	t.Parallel()
-	fifos := must(os.MkdirTemp("/run", ""))
-	log := logs.Log{Keeper: fifos + "/keeper", Dir: fifos + "/disk"}
-	check(os.Mkdir(log.Dir, 0o700))
-	check(unix.Mount("disk", log.Dir, "tmpfs", 0, "size=1m"))
-	check(os.WriteFile(log.Dir+"/ballast", make([]byte, 900<<10), 0o600))
-	listener := must(net.Listen("unix", log.Keeper))
-	defer listener.Close()
-	go func() { _ = logs.Keep(listener) }()
-	check(unix.Mkfifo(fifos+"/stdout", 0o600))
-	check(unix.Mkfifo(fifos+"/stderr", 0o600))
-	stdout := must(os.OpenFile(fifos+"/stdout", os.O_RDWR, 0))
-	check(log.Collect(t.Context(), fifos))
+	config := configOf("small")
+	check(os.Mkdir(config.DataDir, 0o700))
+	check(unix.Mount("disk", config.DataDir, "tmpfs", 0, "size=32m"))
+	n := newNodeWith(t, config)
+	// The second import leaves the first one's image with no name.
+	must(n.Images.Import(t.Context(), archiveOf("app", versioned("old"))))
+	old := must(n.Images.Get(t.Context(), "app"))
+	must(n.Images.Import(t.Context(), archiveOf("app", versioned("new"))))
 
-	// This returns only if the keeper goes on reading.
-	must(stdout.WriteString(strings.Repeat("0123456789abcde\n", 200_000)))
-	check(os.Remove(log.Dir + "/ballast"))
-	must(stdout.WriteString("last\n"))
-	stdout.Close()
-	check(log.AwaitEnd(t.Context()))
-	var text strings.Builder
-	check(log.Print(t.Context(), logs.Options{}, &text))
-	rest := strings.ReplaceAll(text.String(), "0123456789abcde\n", "")
-	if !regexp.MustCompile(`\A(coracle: \d+ bytes of output were lost: no space left on device\n)+last\n\z`).MatchString(rest) {
-		t.Errorf("besides whole lines, the log holds %q", rest)
+	line := strings.Repeat("x", 1023) + "\n"
+	flood := n.start(fmt.Sprintf("yes %s | head -n 40000; touch /shared/printed; ", line[:1023]) + awaitFlag("freed") + "echo; echo last")
+	n.awaitFlag("printed")
+	n.FreeDisk(t.Context(), time.Now().Add(time.Hour))
+	if _, err := n.Images.Get(t.Context(), old.ID); !errors.Is(err, images.ErrNotPresent) {
+		t.Errorf("looking for the unused image gave %v", err)
+	}
+	expect(t, "the imported image", n.versionOf("app"), "new")
+
+	n.raiseFlag("freed")
+	expect(t, "exit code", n.exitOf(flood).Code, 0)
+	text := n.logOf(flood)
+	if !strings.Contains(text, "bytes of output were lost: no space left on device\n") || !strings.HasSuffix(text, "\nlast\n") {
+		t.Errorf("besides whole lines, the log holds %q", strings.ReplaceAll(text, line, ""))
 	}
 }

@@ -93,8 +93,13 @@ func configOf(id string) runtime.Config {
 }
 
 func newNode(t testing.TB, ociRuntime string) *node {
-	n := &node{t: t, config: configOf(rand.Text()[:8])}
-	n.config.OCIRuntime = ociRuntime
+	config := configOf(rand.Text()[:8])
+	config.OCIRuntime = ociRuntime
+	return newNodeWith(t, config)
+}
+
+func newNodeWith(t testing.TB, config runtime.Config) *node {
+	n := &node{t: t, config: config}
 	n.startAgent()
 	t.Cleanup(func() {
 		n.removePods()
@@ -160,6 +165,13 @@ func awaitFlag(flag string) string { return "until [ -e /shared/" + flag + " ]; 
 
 func (n *node) raiseFlag(flag string) {
 	check(os.WriteFile(n.config.RunDir+"/shared/"+flag, nil, 0o644))
+}
+
+func (n *node) awaitFlag(flag string) {
+	eventually(n.t, "the script raises "+flag, func() bool {
+		_, err := os.Stat(n.config.RunDir + "/shared/" + flag)
+		return err == nil
+	})
 }
 
 func (n *node) exitOf(container runtime.Container) (exit *runtime.Exit) {
