@@ -46,6 +46,10 @@ func TestWhatRolls(t *testing.T) {
 	replace := edit(func(set *appsv1.DaemonSet) {
 		set.Annotations, set.Spec.Template.Annotations = map[string]string{annotations.RestartOnChangeKey: "true"}, nil
 	})
+	rollBack := edit(func(set *appsv1.DaemonSet) {
+		set.Spec.Template.Annotations = nil
+		annotations.MarkRolledBack(set)
+	})
 	newImage := edit(func(set *appsv1.DaemonSet) { set.Spec.Template.Spec.Containers[0].Image = "v2" })
 	off := edit(func(set *appsv1.DaemonSet) { set.Annotations[annotations.RestartOnChangeKey] = "false" })
 	for name, test := range map[string]struct {
@@ -58,6 +62,7 @@ func TestWhatRolls(t *testing.T) {
 		"two objects together":      {[]step{setConfig("a"), setSecret("db")}, "2"},
 		"an edit with a new image":  {[]step{setConfig("a"), newImage}, "2"},
 		"the same manifest again":   {[]step{setSecret("db"), wait, replace}, "2"},
+		"a rollback sticks":         {[]step{setConfig("a"), wait, rollBack}, "3"},
 		"labels":                    {[]step{relabel}, "1"},
 		"a pull secret":             {[]step{setSecret("login")}, "1"},
 		"a deletion":                {[]step{remove}, "1"},
