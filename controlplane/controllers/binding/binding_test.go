@@ -209,7 +209,10 @@ func TestAPodThatNamesTheWrongNodeFails(t *testing.T) {
 	c.Settle()
 	plantest.Put[*corev1.Node](c, "n1", `metadata: {labels: {zone: b}}`)
 	c.Pod("misplaced", "n1", inA)
+	c.Node("n2", `spec: {taints: [{key: repair, effect: NoExecute}]}`)
+	c.Pod("intolerant", "n2")
 	c.Settle()
+	plantest.Expect(t, "reason on a tainted node", plantest.Get[*corev1.Pod](c, "intolerant").Status.Reason, "TaintToleration")
 	plantest.Expect(t, "reason", plantest.Get[*corev1.Pod](c, "misplaced").Status.Reason, "NodeAffinity")
 	plantest.Expect(t, "a pod that was there before the label changed", plantest.Get[*corev1.Pod](c, "scheduled").Status.Phase, corev1.PodPending)
 }

@@ -20,6 +20,9 @@ import (
 	"coracle/controlplane/view"
 )
 
+// shortestLife paces a workload whose replacements are evicted as soon as they arrive.
+const shortestLife = 2 * time.Second
+
 // Controllers evict pods, and keep the time since which that is safe.
 func Controllers() []plan.Controller {
 	return []plan.Controller{plan.For("taint-eviction-controller", planNode), {Name: "majority-controller", Plan: planMajority}}
@@ -37,6 +40,7 @@ func planNode(pass plan.Pass, node *corev1.Node) (p plan.Plan) {
 	var removals []disrupt.Removal
 	for _, pod := range pass.View.PodsOn(node.Name) {
 		end, limited := endOfToleration(pod, taints)
+		end = latest(end, pod.CreationTimestamp.Add(shortestLife))
 		switch {
 		case !limited || !podstate.Active(pod):
 		case pass.Now.Before(end):

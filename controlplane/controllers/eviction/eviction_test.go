@@ -47,6 +47,14 @@ func TestTolerations(t *testing.T) {
 	expectAfter(t, c, time.Second, "endless", "huge", "on-n2", "on-n3")
 }
 
+func TestANewPodIsNotEvictedAtOnce(t *testing.T) {
+	c := threeNodes(t)
+	plantest.Put[*corev1.Node](c, "n1", `spec: {taints: [{key: repair, effect: NoExecute}]}`)
+	c.Pod("replacement", "n1", `spec: {tolerations: [{key: repair, operator: Exists, effect: NoExecute, tolerationSeconds: 0}]}`)
+	expectAfter(t, c, 0, "on-n2", "on-n3", "replacement")
+	expectAfter(t, c, shortestLife, "on-n2", "on-n3")
+}
+
 func TestALostNodesPodsGoWhenTheirTolerationEnds(t *testing.T) {
 	c := threeNodes(t)
 	lose(c, "n3")
