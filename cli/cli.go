@@ -6,7 +6,9 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"os/signal"
 	"runtime"
+	"syscall"
 
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/tools/clientcmd"
@@ -45,7 +47,7 @@ func rootCommand() *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})
-	root.AddCommand(labCommand(), imageCommand(), serverCommand(), backupCommand(), restoreCommand(), kubectlCommand(), &cobra.Command{
+	root.AddCommand(labCommand(), chaosCommand(), imageCommand(), serverCommand(), backupCommand(), restoreCommand(), kubectlCommand(), &cobra.Command{
 		Use:   "version",
 		Short: "Print the version",
 		Args:  cobra.NoArgs,
@@ -64,6 +66,14 @@ func group(name, summary string, commands ...*cobra.Command) *cobra.Command {
 	}
 	cmd.AddCommand(commands...)
 	return cmd
+}
+
+// interruptible is for a command that must tidy up when it is told to stop, or loses its
+// terminal or its reader. Signals stay caught until stop, so a second ^C cannot cut that short.
+func interruptible(cmd *cobra.Command) (ctx context.Context, stop func()) {
+	// SIGPIPE only has to be caught: a write to a dead host's socket raises it too.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	return signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 }
 
 // needs refuses too few or too many arguments by showing the right form. A most of -1 is no limit.

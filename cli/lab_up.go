@@ -4,9 +4,7 @@ import (
 	"fmt"
 	"net/netip"
 	"os"
-	"os/signal"
 	"path/filepath"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -60,8 +58,7 @@ Returns when every node is Ready, with the lab as kubectl's current context.`,
 }
 
 func labUp(cmd *cobra.Command, options lab.Options) error {
-	// Signals stay caught until the end, so a second ^C cannot cut the undoing short.
-	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	ctx, stop := interruptible(cmd)
 	defer stop()
 	began := time.Now()
 	options.Progress = func(step string) {

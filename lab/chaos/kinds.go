@@ -1,0 +1,69 @@
+package chaos
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os/exec"
+	"strings"
+	"syscall"
+	"time"
+
+	"coracle/lab"
+)
+
+// LabKinds are the faults of a lab's hosts. It refuses a lab that has one
+// already, which mending would undo behind the user's back.
+func LabKinds(l *lab.Lab) ([]Kind, error) {
+	names := map[lab.Role][]string{}
+	for _, h := range l.Hosts {
+		if h.State() != lab.Healthy {
+			return nil, fmt.Errorf("host %s is %s; first run %s, %s or %s", h.Name, h.State(), l.Hint("start"), l.Hint("resume"), l.Hint("heal"))
+		}
+		names[h.Role] = append(names[h.Role], h.Name)
+	}
+	onHost := func(do func([]string) error) func(context.Context, string) error {
+		return func(_ context.Context, host string) error { return do([]string{host}) }
+	}
+	var kinds []Kind
+	for _, role := range []lab.Role{lab.Node, lab.Server} {
+		kinds = append(kinds,
+			Kind{"kill-" + string(role), names[role], onHost(l.Kill), onHost(l.Start), "start"},
+			Kind{"pause-" + string(role), names[role], onHost(l.Pause), onHost(l.Resume), "resume"},
+			Kind{"cut-" + string(role), names[role], onHost(l.Cut), onHost(l.Heal), "heal"})
+	}
+	return append(kinds,
+		Kind{Name: "kill-agent", Targets: names[lab.Node], Break: func(_ context.Context, node string) error { return l.CrashAgent(node) }},
+		Kind{Name: "kill-containerd", Targets: names[lab.Node], Break: func(_ context.Context, node string) error { return l.CrashContainerd(node) }},
+	), nil
+}
+
+// CommandKind switches nodes off and on with the user's shell commands.
+func CommandKind(nodes []string, kill, start string) Kind {
+	return Kind{"kill-node", nodes, shellCommand(kill), shellCommand(start), "start"}
+}
+
+const commandTimeout = 10 * time.Minute
+
+// shellCommand runs a command with the node's name in place of {}, or else at its end.
+func shellCommand(command string) func(context.Context, string) error {
+	// The name goes in as an argument, so that the shell never reads it as code.
+	script := strings.ReplaceAll(command, "{}", `"$1"`)
+	if script == command {
+		script += ` "$1"`
+	}
+	return func(ctx context.Context, node string) error {
+		ctx, cancel := context.WithTimeout(ctx, commandTimeout)
+		defer cancel()
+		cmd := exec.CommandContext(ctx, "sh", "-c", script, "sh", node)
+		// In a group of its own, it is not stopped half way by the user's ^C.
+		cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+		cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
+		// A command that starts a VM may leave it holding the output open.
+		cmd.WaitDelay = time.Second
+		if output, err := cmd.CombinedOutput(); err != nil && !errors.Is(err, exec.ErrWaitDelay) {
+			return fmt.Errorf("`%s` on %s: %w: %s", command, node, err, strings.TrimSpace(string(output)))
+		}
+		return nil
+	}
+}
