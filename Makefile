@@ -3,6 +3,7 @@
 # sudo make test  unit and end-to-end tests
 # make lint       golangci-lint, go vet and shellcheck
 # make generate   the generated code; make check-generated fails if it is out of date
+# test/long.mk has the proofs that take too long for CI
 # sudo make bench, sudo make compare   speed and behaviour against real Kubernetes
 
 # sudo resets PATH, so look for Go where it is usually put, and where the invoking user has it.
@@ -80,6 +81,8 @@ bench: root build images
 compare: root build images
 	@scripts/install.sh peer
 	@test/peer/compare.sh $(SCRIPTS)
+
+include test/long.mk
 
 clean:
 	rm -rf bin .tools

@@ -10,7 +10,6 @@ import (
 
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
 
 	"coracle/lab"
 	"coracle/lab/chaos"
@@ -22,6 +21,7 @@ type chaosFlags struct {
 	lab, namespace            string
 	kinds, hosts              []string
 	killCommand, startCommand string
+	loadKubeconfig            func() (*rest.Config, error)
 	json, dryRun              bool
 }
 
@@ -42,6 +42,9 @@ cluster is kubectl's current one, and the faults are kill-node and kill-pod.`,
 		Args:    needs(0, 0),
 		PreRunE: addSystemPath,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if f.killCommand == "" && (cmd.Flags().Changed("context") || cmd.Flags().Changed("kubeconfig")) {
+				return errors.New("--context and --kubeconfig go with --kill-command; a lab is chosen with --name")
+			}
 			if !cmd.Flags().Changed("seed") {
 				f.Seed = rand.Uint64N(1e6)
 			}
@@ -69,7 +72,7 @@ cluster is kubectl's current one, and the faults are kill-node and kill-pod.`,
 	flags.StringVar(&f.startCommand, "start-command", "", "a shell command that switches on the node {}")
 	flags.BoolVar(&f.json, "json", false, "print the report as JSON, and the timeline to standard error")
 	flags.BoolVar(&f.dryRun, "dry-run", false, "only list the faults")
-	cmd.MarkFlagsRequiredTogether("kill-command", "start-command")
+	f.loadKubeconfig = kubeconfigFlags(cmd)
 	for _, pair := range [][]string{{"faults", "duration"}, {"dry-run", "duration"}, {"dry-run", "json"}, {"name", "kill-command"}} {
 		cmd.MarkFlagsMutuallyExclusive(pair...)
 	}
@@ -117,7 +120,7 @@ func (f *chaosFlags) connect(cmd *cobra.Command) (*chaos.Cluster, error) {
 // target never takes a lab's cluster from the current context, which may be another.
 func (f *chaosFlags) target() (*rest.Config, []chaos.Kind, error) {
 	if f.killCommand != "" {
-		config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(clientcmd.NewDefaultClientConfigLoadingRules(), nil).ClientConfig()
+		config, err := f.loadKubeconfig()
 		return config, nil, err
 	}
 	l, err := lab.Open(f.lab)

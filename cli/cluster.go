@@ -9,16 +9,26 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 )
 
-// clusterFlags gives a command --kubeconfig and --context, and returns what connects by them.
-func clusterFlags(cmd *cobra.Command) (connect func() (rest.Interface, error)) {
+// kubeconfigFlags gives a command --kubeconfig and --context, and returns what loads them.
+func kubeconfigFlags(cmd *cobra.Command) (load func() (*rest.Config, error)) {
 	rules, overrides := clientcmd.NewDefaultClientConfigLoadingRules(), &clientcmd.ConfigOverrides{}
 	cmd.Flags().StringVar(&rules.ExplicitPath, "kubeconfig", "", "the kubeconfig `file` to use")
 	cmd.Flags().StringVar(&overrides.CurrentContext, "context", "", "the kubeconfig context to use")
-	return func() (rest.Interface, error) {
+	return func() (*rest.Config, error) {
 		config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, overrides).ClientConfig()
 		if clientcmd.IsEmptyConfig(err) {
 			return nil, errors.New("no cluster is configured; run `sudo coracle lab up`, or set KUBECONFIG")
-		} else if err != nil {
+		}
+		return config, err
+	}
+}
+
+// clusterFlags is kubeconfigFlags for a command that calls the API's own paths.
+func clusterFlags(cmd *cobra.Command) (connect func() (rest.Interface, error)) {
+	load := kubeconfigFlags(cmd)
+	return func() (rest.Interface, error) {
+		config, err := load()
+		if err != nil {
 			return nil, err
 		}
 		config.AcceptContentTypes = "application/json"

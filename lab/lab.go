@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"coracle/lab/cgroups"
 	"coracle/lab/host"
@@ -26,6 +27,7 @@ type Lab struct {
 	Binaries      string            `json:"binaries"`  // the folder with coracle-server and coracle-agent
 	Ranges        Ranges            `json:"ranges"`
 	Nameservers   []netip.Addr      `json:"nameservers,omitempty"` // none: the machine's, at each boot
+	LostAfter     time.Duration     `json:"lostAfter,omitempty"`
 	Hosts         []*Host           `json:"hosts"`
 	Gateway       netip.Addr        `json:"gateway,omitzero"` // the node through which the machine reaches Services
 	Front         netip.Addr        `json:"front,omitzero"`   // the server through which it reaches the API

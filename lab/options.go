@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"time"
 
 	"coracle/lab/wiring"
 )
@@ -17,10 +18,11 @@ type Options struct {
 	Nodes       int
 	Servers     int
 	Ranges      Ranges
-	Binaries    string       // the folder with coracle-server and coracle-agent
-	AgentConfig []byte       // every node's /etc/coracle/agent.yaml, unless nil
-	Nameservers []netip.Addr // none: the machine's
-	Kubeconfig  string       // the file that gets the lab's context
+	LostAfter   time.Duration // the silence after which a node is NotReady; 0 is the server's default
+	Binaries    string        // the folder with coracle-server and coracle-agent
+	AgentConfig []byte        // every node's /etc/coracle/agent.yaml, unless nil
+	Nameservers []netip.Addr  // none: the machine's
+	Kubeconfig  string        // the file that gets the lab's context
 	Progress    func(step string)
 }
 
@@ -55,8 +57,11 @@ func (o Options) validate() error {
 	if o.Nodes < 1 || o.Nodes > maxNodes {
 		return fmt.Errorf("--nodes is %d; a lab has 1 to %d", o.Nodes, maxNodes)
 	}
-	if o.Servers != 1 {
-		return fmt.Errorf("--servers is %d; a lab has exactly one server", o.Servers)
+	if o.Servers != 1 && o.Servers != 3 && o.Servers != 5 {
+		return fmt.Errorf("--servers is %d; give 1, 3 or 5: an even number survives no more failures than one fewer", o.Servers)
+	}
+	if o.LostAfter != 0 && o.LostAfter < time.Second {
+		return fmt.Errorf("--node-lost-after is %s; give at least 1s", o.LostAfter)
 	}
 	ranges := o.Ranges.flagged()
 	for i, r := range ranges {

@@ -62,6 +62,9 @@ func (l *Lab) command(h *Host) []string {
 	}
 	command := []string{filepath.Join(hostBinaries, serverProgram), "--address", h.Address.String(),
 		"--pod-range", l.Ranges.Pods.String(), "--service-range", l.Ranges.Services.String()}
+	if l.LostAfter != 0 {
+		command = append(command, "--node-lost-after", l.LostAfter.String())
+	}
 	if h != l.firstServer() {
 		command = append(command, "--join", first, "--token-file", filepath.Join(hostConfigDir, serverToken))
 	}

@@ -37,7 +37,7 @@ func Up(ctx context.Context, options Options) (*Lab, error) {
 			return errors.Join(err, l.removeFolder())
 		}
 		l.Binaries, l.Ranges, l.Nameservers, l.Hosts = options.Binaries, options.Ranges, options.Nameservers, options.hosts()
-		l.SetForwarding = !wiring.Forwarding()
+		l.LostAfter, l.SetForwarding = options.LostAfter, !wiring.Forwarding()
 		err := l.build(ctx, options)
 		if err != nil {
 			options.Progress("Removing what was made")

@@ -21,7 +21,7 @@ import (
 
 const (
 	namespace = "default"
-	patience  = 3 * time.Minute
+	patience  = 2 * time.Minute
 )
 
 var background = context.Background()
@@ -46,6 +46,13 @@ type watchable interface {
 
 // until watches the objects labelled app, which are in list at first, until done holds for them.
 func until[T metav1.Object](client watchable, list runtime.Object, app string, done func([]T) bool) {
+	if !within(client, list, app, done) {
+		check(fmt.Errorf("gave up waiting for %s after %s", app, patience))
+	}
+}
+
+// within is until, but reports whether done held in time.
+func within[T metav1.Object](client watchable, list runtime.Object, app string, done func([]T) bool) bool {
 	objects := map[string]T{}
 	check(meta.EachListItem(list, func(item runtime.Object) error {
 		objects[item.(T).GetName()] = item.(T)
@@ -61,6 +68,9 @@ func until[T metav1.Object](client watchable, list runtime.Object, app string, d
 			changes = must(client.Watch(ctx, options)).ResultChan()
 		}
 		change, open := <-changes
+		if ctx.Err() != nil {
+			return false
+		}
 		if !open {
 			changes = nil // a server may end a watch early
 			continue
@@ -74,6 +84,7 @@ func until[T metav1.Object](client watchable, list runtime.Object, app string, d
 			delete(objects, object.GetName())
 		}
 	}
+	return true
 }
 
 func labelled(app string) metav1.ListOptions { return metav1.ListOptions{LabelSelector: "app=" + app} }

@@ -27,6 +27,16 @@ type figure struct {
 	Value float64
 }
 
+// never is the value of a time that had not come when the wait for it ended.
+const never = -1
+
+func (f figure) String() string {
+	if f.Value == never {
+		return "never"
+	}
+	return fmt.Sprintf("%.3f", f.Value)
+}
+
 type benchCase struct {
 	name    string
 	measure func(*cluster) []figure
@@ -35,10 +45,12 @@ type benchCase struct {
 var cases = []benchCase{
 	{"idle", idle}, {"pod", pod}, {"scale", scale}, {"statefulset", statefulSet}, {"rollout", rollout}, {"job", job},
 	{"exec", execCase}, {"logs", logs}, {"cp", cp}, {"port-forward", portForward}, {"apply", apply}, {"helm", helm},
+	{"kill", kill}, // last: it leaves a node off
 }
 
 var (
 	only   = flag.String("only", "", "measure only this system: kubernetes or coracle")
+	driver = flag.String("driver", "", "with -inside, the `script` that runs the cluster")
 	inside = flag.String("inside", "", "measure the cluster of $KUBECONFIG, leaving out the processes in these network `namespaces`")
 )
 
@@ -54,7 +66,7 @@ func main() {
 	defer stop()
 	if *only != "" {
 		for _, f := range must(runOn(ctx, *only)) {
-			fmt.Printf("%-32s %.3f\n", f.Name, f.Value)
+			fmt.Printf("%-40s %s\n", f.Name, f)
 		}
 		return
 	}
@@ -76,8 +88,9 @@ func choose(names []string) []benchCase {
 
 // runOn brings a system up, and runs this program again beside its API server.
 func runOn(ctx context.Context, system string) (figures []figure, err error) {
+	script := "test/peer/" + system + ".sh"
 	driver := func(ctx context.Context, args ...string) *exec.Cmd {
-		cmd := exec.CommandContext(ctx, "test/peer/"+system+".sh", args...)
+		cmd := exec.CommandContext(ctx, script, args...)
 		cmd.Stderr = os.Stderr
 		return cmd
 	}
@@ -88,7 +101,7 @@ func runOn(ctx context.Context, system string) (figures []figure, err error) {
 		return nil, fmt.Errorf("start %s: %w", system, err)
 	}
 	up := figure{"cluster up with images, s", time.Since(began).Seconds()}
-	output, err := driver(ctx, append([]string{"run", must(os.Executable()), "-inside", bystanders}, flag.Args()...)...).Output()
+	output, err := driver(ctx, append([]string{"run", must(os.Executable()), "-driver", script, "-inside", bystanders}, flag.Args()...)...).Output()
 	if err != nil {
 		return nil, fmt.Errorf("measure %s: %w", system, err)
 	}
@@ -102,7 +115,7 @@ func measure(chosen []benchCase) {
 	var figures []figure
 	for _, one := range chosen {
 		measured := one.measure(c)
-		log.Printf("  %s: %.3f", measured[0].Name, measured[0].Value)
+		log.Printf("  %s: %s", measured[0].Name, measured[0])
 		figures = append(figures, measured...)
 	}
 	check(json.NewEncoder(os.Stdout).Encode(figures))
@@ -113,10 +126,10 @@ func compare(kubernetes, coracle []figure) {
 	fmt.Fprintln(table, "LOWER IS BETTER\tKUBERNETES\tCORACLE\tRATIO")
 	for i, theirs := range kubernetes {
 		ratio := "-"
-		if coracle[i].Value > 0 {
+		if coracle[i].Value > 0 && theirs.Value != never {
 			ratio = fmt.Sprintf("%.1fx", theirs.Value/coracle[i].Value)
 		}
-		fmt.Fprintf(table, "%s\t%.3f\t%.3f\t%s\n", theirs.Name, theirs.Value, coracle[i].Value, ratio)
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", theirs.Name, theirs, coracle[i], ratio)
 	}
 	check(table.Flush())
 }

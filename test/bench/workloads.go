@@ -27,6 +27,14 @@ func template(app string) corev1.PodTemplateSpec {
 	}
 }
 
+func probed(app string) corev1.PodTemplateSpec {
+	pods := template(app)
+	pods.Spec.Containers[0].ReadinessProbe = &corev1.Probe{
+		ProbeHandler: corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Port: intstr.FromInt32(80)}}, PeriodSeconds: 1,
+	}
+	return pods
+}
+
 func (c *cluster) startPod(app string) {
 	must(c.CoreV1().Pods(namespace).Create(background, &corev1.Pod{ObjectMeta: named(app), Spec: template(app).Spec}, metav1.CreateOptions{}))
 	c.untilServing(app, 1)
@@ -37,6 +45,13 @@ func (c *cluster) startDeployment(app string, replicas int32, template corev1.Po
 		Replicas: &replicas, Selector: metav1.SetAsLabelSelector(labels(app)), Template: template,
 	}}, metav1.CreateOptions{}))
 	c.untilServing(app, int(replicas))
+}
+
+func (c *cluster) startStatefulSet(meta metav1.ObjectMeta, replicas int32, template corev1.PodTemplateSpec) {
+	must(c.AppsV1().StatefulSets(namespace).Create(background, &appsv1.StatefulSet{ObjectMeta: meta, Spec: appsv1.StatefulSetSpec{
+		Replicas: &replicas, Selector: metav1.SetAsLabelSelector(meta.Labels), Template: template, ServiceName: meta.Name,
+	}}, metav1.CreateOptions{}))
+	c.untilServing(meta.Name, int(replicas))
 }
 
 func idle(*cluster) []figure { return atRest("idle", 20*time.Second, 30*time.Second) }
@@ -61,14 +76,8 @@ func scale(c *cluster) []figure {
 
 func statefulSet(c *cluster) []figure {
 	const app, replicas = "ordered", 10
-	sets := c.AppsV1().StatefulSets(namespace)
-	defer c.remove(sets, app)
-	return []figure{{"10 ordered pods Ready, s", seconds(func() {
-		must(sets.Create(background, &appsv1.StatefulSet{ObjectMeta: named(app), Spec: appsv1.StatefulSetSpec{
-			Replicas: new(int32(replicas)), Selector: metav1.SetAsLabelSelector(labels(app)), Template: template(app), ServiceName: app,
-		}}, metav1.CreateOptions{}))
-		c.untilServing(app, replicas)
-	})}}
+	defer c.remove(c.AppsV1().StatefulSets(namespace), app)
+	return []figure{{"10 ordered pods Ready, s", seconds(func() { c.startStatefulSet(named(app), replicas, template(app)) })}}
 }
 
 func job(c *cluster) []figure {
@@ -89,11 +98,8 @@ func job(c *cluster) []figure {
 
 func rollout(c *cluster) []figure {
 	const app, replicas = "web", 12
-	deployments, pods := c.AppsV1().Deployments(namespace), template(app)
-	pods.Spec.Containers[0].ReadinessProbe = &corev1.Probe{
-		ProbeHandler: corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Port: intstr.FromInt32(80)}}, PeriodSeconds: 1,
-	}
-	c.startDeployment(app, replicas, pods)
+	deployments := c.AppsV1().Deployments(namespace)
+	c.startDeployment(app, replicas, probed(app))
 	defer c.remove(deployments, app)
 	stopTraffic := c.sendTraffic(app)
 	var times []float64
@@ -108,11 +114,12 @@ func rollout(c *cluster) []figure {
 		}))
 		time.Sleep(2 * time.Second)
 	}
-	return []figure{{"rollout of 12 pods, s", median(times)}, {"rollout, % of requests failed", stopTraffic()}}
+	sent, failures := stopTraffic()
+	return []figure{{"rollout of 12 pods, s", median(times)}, {"rollout, % of requests failed", 100 * float64(len(failures)) / float64(sent)}}
 }
 
 // sendTraffic has four clients call the app through node1's NodePort, with a new connection each time.
-func (c *cluster) sendTraffic(app string) (stop func() (percentFailed float64)) {
+func (c *cluster) sendTraffic(app string) (stop func() (sent int, failures []time.Time)) {
 	services := c.CoreV1().Services(namespace)
 	service := must(services.Create(background, &corev1.Service{ObjectMeta: named(app), Spec: corev1.ServiceSpec{
 		Type: corev1.ServiceTypeNodePort, Selector: labels(app), Ports: []corev1.ServicePort{{Port: 80}},
@@ -122,24 +129,25 @@ func (c *cluster) sendTraffic(app string) (stop func() (percentFailed float64)) 
 	address := net.JoinHostPort(addresses[internal].Address, fmt.Sprint(service.Spec.Ports[0].NodePort))
 	untilAnswers(address)
 	var (
-		sent, failed atomic.Int64
-		stopped      atomic.Bool
-		clients      sync.WaitGroup
+		sent     [4]int
+		failures [4][]time.Time
+		stopped  atomic.Bool
+		clients  sync.WaitGroup
 	)
-	for range 4 {
+	for i := range sent {
 		clients.Go(func() {
 			for ; !stopped.Load(); time.Sleep(10 * time.Millisecond) {
-				sent.Add(1)
-				if !answers(address, 900*time.Millisecond) {
-					failed.Add(1)
+				sent[i]++
+				if began := time.Now(); !answers(address, 900*time.Millisecond) {
+					failures[i] = append(failures[i], began)
 				}
 			}
 		})
 	}
-	return func() float64 {
+	return func() (int, []time.Time) {
 		stopped.Store(true)
 		clients.Wait()
 		check(services.Delete(background, app, metav1.DeleteOptions{}))
-		return 100 * float64(failed.Load()) / float64(sent.Load())
+		return sent[0] + sent[1] + sent[2] + sent[3], slices.Concat(failures[:]...)
 	}
 }

@@ -1,8 +1,8 @@
 package e2e
 
 import (
+	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -15,7 +15,13 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 )
 
-const scriptTimeout, longScriptTimeout = 5 * time.Minute, time.Hour
+// deadline is that of a script that starts now. A long one has none: its user chooses its size.
+func deadline() time.Time {
+	if *long {
+		return time.Time{}
+	}
+	return time.Now().Add(5 * time.Minute)
+}
 
 // script is a file in testdata, with what its marker lines ask for.
 type script struct {
@@ -125,7 +131,7 @@ func (s script) run(t *testing.T, m *machine, namespace, kubeconfig string) {
 	}()
 	testscript.RunT(sameGoroutine{t}, testscript.Params{
 		Files:     []string{s.file},
-		Deadline:  time.Now().Add(map[bool]time.Duration{false: scriptTimeout, true: longScriptTimeout}[*long]),
+		Deadline:  deadline(),
 		Cmds:      commands,
 		Condition: condition,
 		Setup: func(env *testscript.Env) error {
@@ -148,10 +154,13 @@ func (sameGoroutine) Parallel()                                 {}
 func (sameGoroutine) Verbose() bool                             { return testing.Verbose() }
 
 func condition(name string) (bool, error) {
-	if name != "coracle" {
-		return false, os.ErrInvalid
+	switch name {
+	case "coracle":
+		return !*external, nil
+	case "long":
+		return *long, nil
 	}
-	return !*external, nil
+	return false, fmt.Errorf("there is no condition %q", name)
 }
 
 func check(t *testing.T, err error) {

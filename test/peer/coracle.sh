@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # A Coracle lab behind the verbs of kubernetes.sh, in a network namespace with no route out.
 #
-#   coracle.sh up [NODES] | run CMD... | down
+#   coracle.sh up [NODES] | run CMD... | kill N | down
 set -euo pipefail
 repository=$(realpath "$(dirname "$0")/../..")
 hub=bench-coracle
@@ -17,6 +17,7 @@ case ${1:-} in
     run coracle image import "$repository/.tools/images.tar" >/dev/null
     ;;
   run) "$@" ;;
+  kill) run coracle lab kill "node$2" ;;
   down)
     run coracle lab down
     ip netns del $hub

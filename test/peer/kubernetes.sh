@@ -5,6 +5,7 @@
 #
 #   kubernetes.sh up [NODES]               start (3 nodes, named node1...)
 #   kubernetes.sh run CMD...               run CMD beside the API server, KUBECONFIG and PATH set
+#   kubernetes.sh kill N                   cut a node's power
 #   kubernetes.sh down
 #
 # It is tuned: crun, no client rate limits, and node failure timers as short as guides advise.
@@ -189,6 +190,12 @@ stop() {
   rm "$state/$1.pid"
 }
 
+# The link goes down first, so that the other hosts see silence and not a reset.
+power_off() {
+  ip -n $hub link set "node$1" down
+  stop "node$1"
+}
+
 down() {
   local file ns cgroup
   for file in "$state"/*.pid; do [[ ! -e $file ]] || stop "$(basename "$file" .pid)"; done
@@ -206,5 +213,6 @@ test_empty() { [[ -z $(ip netns pids "$1") ]]; }
 
 case ${1:-} in
   up | run | down | boot) "$@" ;;
-  *) sed -n '2,11s/^# \?//p' "$self" >&2; exit 2 ;;
+  kill) power_off "$2" ;;
+  *) sed -n '2,12s/^# \?//p' "$self" >&2; exit 2 ;;
 esac

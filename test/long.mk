@@ -1,0 +1,12 @@
+# Proofs that take too long for CI. Each needs root and an otherwise quiet machine.
+# DURATION=5m changes how long saturation and soak run.
+
+LONG = $(if $(DURATION),E2E_DURATION=$(DURATION)) $(GO) test -count=1 -timeout=0 ./test/e2e -long -parallel=1 -v -run
+
+.PHONY: saturation soak outages
+saturation: root
+	$(LONG) 'Scripts/chaos_saturation$$'
+soak: root
+	$(LONG) 'Scripts/chaos_soak$$'
+outages: root
+	$(LONG) 'Scripts/lab_outages$$'
