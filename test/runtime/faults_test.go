@@ -130,7 +130,7 @@ func (n *node) expectNothingLeft() {
 
 func TestFullDisk(t *testing.T) {
 	t.Parallel()
-	config := configOf("small")
+	config := configOf("small" + fmt.Sprint(rand.Uint32()))
 	check(os.Mkdir(config.DataDir, 0o700))
 	check(unix.Mount("disk", config.DataDir, "tmpfs", 0, "size=32m"))
 	n := newNodeWith(t, config)
@@ -142,16 +142,21 @@ func TestFullDisk(t *testing.T) {
 	line := strings.Repeat("x", 1023) + "\n"
 	flood := n.start(fmt.Sprintf("yes %s | head -n 40000; touch /shared/printed; ", line[:1023]) + awaitFlag("freed") + "echo; echo last")
 	n.awaitFlag("printed")
-	n.FreeDisk(t.Context(), time.Now().Add(time.Hour))
-	if _, err := n.Images.Get(t.Context(), old.ID); !errors.Is(err, images.ErrNotPresent) {
-		t.Errorf("looking for the unused image gave %v", err)
-	}
-	expect(t, "the imported image", n.versionOf("app"), "new")
-
+	n.FreeDisk(t.Context(), time.Now())
 	n.raiseFlag("freed")
 	expect(t, "exit code", n.exitOf(flood).Code, 0)
 	text := n.logOf(flood)
 	if !strings.Contains(text, "bytes of output were lost: no space left on device\n") || !strings.HasSuffix(text, "\nlast\n") {
 		t.Errorf("besides whole lines, the log holds %q", strings.ReplaceAll(text, line, ""))
 	}
+
+	var disk unix.Statfs_t
+	check(n.RemovePod(t.Context(), flood.PodUID))
+	check(unix.Statfs(config.DataDir, &disk))
+	check(os.WriteFile(config.DataDir+"/ballast", make([]byte, int64(disk.Bavail)*disk.Bsize-2<<20), 0o600))
+	n.FreeDisk(t.Context(), time.Now().Add(time.Hour))
+	if _, err := n.Images.Get(t.Context(), old.ID); !errors.Is(err, images.ErrNotPresent) {
+		t.Errorf("looking for the unused image gave %v", err)
+	}
+	expect(t, "the imported image", n.versionOf("app"), "new")
 }

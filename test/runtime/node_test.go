@@ -7,8 +7,10 @@ import (
 	"crypto/rand"
 	"io"
 	"log/slog"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -55,7 +57,8 @@ func eventually(t testing.TB, what string, holds func() bool) {
 func layer(files map[string]string) v1.Layer {
 	var packed bytes.Buffer
 	archive := tar.NewWriter(&packed)
-	for path, text := range files {
+	for _, path := range slices.Sorted(maps.Keys(files)) {
+		text := files[path]
 		if target, isLink := strings.CutPrefix(text, "->"); isLink {
 			check(archive.WriteHeader(&tar.Header{Name: path, Typeflag: tar.TypeSymlink, Linkname: target}))
 			continue
