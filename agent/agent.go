@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 	corev1 "k8s.io/api/core/v1"
 
+	"coracle/agent/fence"
 	"coracle/agent/link"
 	"coracle/agent/network"
 	"coracle/agent/nodestatus"
@@ -38,6 +39,7 @@ type agent struct {
 	Config
 	log     *slog.Logger
 	link    *link.Link
+	fence   *fence.Fence
 	runtime *runtime.Runtime
 	status  *nodestatus.Reporter
 
@@ -56,8 +58,8 @@ func Run(ctx context.Context, log *slog.Logger, config Config) error {
 		return err
 	}
 	defer lock.Close()
-	a := &agent{Config: config, log: log, started: make(chan struct{})}
-	a.link = link.New(link.Config{Node: config.Name, Server: config.Server, TokenFile: config.TokenFile, DataDir: config.DataDir}, log)
+	a := &agent{Config: config, log: log, fence: fence.New(log), started: make(chan struct{})}
+	a.link = link.New(link.Config{Node: config.Name, Server: config.Server, TokenFile: config.TokenFile, DataDir: config.DataDir, Fence: a.fence.Serve}, log)
 	if a.runtime, err = runtime.Open(ctx, runtime.Config{DataDir: config.DataDir, RunDir: config.RunDir, Registries: config.Registries}, log); err != nil {
 		return err
 	}
@@ -90,6 +92,10 @@ func (a *agent) start(ctx context.Context, parts *errgroup.Group, address netip.
 	a.network, err = network.New(network.Config{NodeName: a.Name, NodeIP: address, Settings: settings, RunDir: a.RunDir, OnBlocked: a.status.Blocked}, a.log)
 	if err != nil {
 		return err
+	}
+	// The orders come first, or the new rules would lift the old ones' drops.
+	if !a.fence.Start(ctx, a.network) {
+		return nil
 	}
 	if err := a.applyRoutes(settings); err != nil {
 		return err

@@ -49,7 +49,9 @@ func (a *agent) applyRoutes(builtFor *proto.Settings) error {
 }
 
 func (a *agent) assignPods() error {
-	a.pods.Assign(a.link.Assignments())
+	all := a.link.Assignments()
+	a.fence.Assign(all)
+	a.pods.Assign(all)
 	return nil
 }
 

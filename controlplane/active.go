@@ -16,6 +16,7 @@ import (
 	"coracle/controlplane/archives"
 	"coracle/controlplane/controllers"
 	"coracle/controlplane/events"
+	"coracle/controlplane/fence/ledger"
 	"coracle/controlplane/gateway"
 	"coracle/controlplane/loop"
 	"coracle/controlplane/store"
@@ -83,13 +84,18 @@ func (t *tenure) start(ctx context.Context, parts *errgroup.Group) error {
 	if err := apiServer.Bootstrap(ctx); err != nil {
 		return err
 	}
+	restoration, err := t.store.Restoration(ctx)
+	if err != nil {
+		return err
+	}
+	fence := ledger.NewTerm(time.Now(), t.LostAfter, restoration)
 	recorder := events.Start(ctx, apiServer)
 	handlers.Gateway = gateway.New(gateway.Config{
 		View: t.view, Writer: apiServer, Settle: t.confirm, Events: recorder, Authority: t.authority, Archives: images, Servers: t.peers.Addresses,
-		MintToken: apiServer.PodToken, PodRange: t.PodRange, ServiceRange: t.ServiceRange, Domain: domain, LostAfter: t.LostAfter, Log: t.log,
+		MintToken: apiServer.PodToken, PodRange: t.PodRange, ServiceRange: t.ServiceRange, Domain: domain, LostAfter: t.LostAfter, Fence: fence, Log: t.log,
 	})
 	parts.Go(func() error {
-		all := controllers.All(controllers.Config{CACertificate: t.authority.CertificatePEM})
+		all := controllers.All(controllers.Config{CACertificate: t.authority.CertificatePEM, Fence: fence})
 		loop.Loop{View: t.view, Writer: apiServer, Settle: t.settle, Events: recorder, Log: t.log}.Run(ctx, append(all, apiServer.Controllers()...))
 		return nil
 	})

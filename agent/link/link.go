@@ -34,6 +34,8 @@ type Config struct {
 	// Server is the host and port of any one server.
 	Server             string
 	TokenFile, DataDir string
+	// Fence runs beside the heartbeats, where bulk traffic cannot delay a lease.
+	Fence func(context.Context, grpc.ClientConnInterface) error
 }
 
 // Link implements assignment.Cluster. It may be told things before it runs.
@@ -121,6 +123,7 @@ func (l *Link) connect(ctx context.Context, identity *tls.Config, sessions Sessi
 	defer beats.Close()
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return l.heartbeat(ctx, server, identity, proto.NewGatewayClient(beats)) })
+	group.Go(func() error { return l.config.Fence(ctx, beats) })
 	group.Go(func() error {
 		client := proto.NewGatewayClient(bulk)
 		stream, err := client.Sync(ctx)

@@ -113,7 +113,7 @@ func (n *Network) syncRules() error {
 	for _, change := range changes {
 		n.suspects.Add(change.Key)
 	}
-	whole, err := n.rules.Sync(n.frontends, changes, nodes)
+	whole, err := n.rules.Sync(n.frontends, changes, nodes, n.fenced)
 	if err != nil {
 		return err
 	}

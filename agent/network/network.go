@@ -74,6 +74,7 @@ type Network struct {
 	health    *healthcheck.Ports
 	suspects  flows.Suspects
 	others    []routing.Peer
+	fenced    []netip.Addr
 	// complete says that the rows are a full table. Until then the kernel is left as it is.
 	complete bool
 	stopped  bool
@@ -164,7 +165,7 @@ func (n *Network) Run(ctx context.Context) error {
 }
 
 // Attach gives a pod a network namespace with an address, through which packets
-// pass at once. For a pod that has one, it returns that.
+// pass at once unless it is gated. For a pod that has one, it returns that.
 func (n *Network) Attach(pod Pod) (Attachment, error) {
 	a, err := n.links.Attach(pod, int(n.podMTU.Load()))
 	if err == nil && len(a.HostPorts) > 0 {

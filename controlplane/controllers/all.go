@@ -13,6 +13,7 @@ import (
 	"coracle/controlplane/controllers/deployment"
 	"coracle/controlplane/controllers/endpoints"
 	"coracle/controlplane/controllers/eviction"
+	"coracle/controlplane/controllers/failover"
 	"coracle/controlplane/controllers/garbage"
 	"coracle/controlplane/controllers/job"
 	"coracle/controlplane/controllers/loadbalancer"
@@ -24,6 +25,7 @@ import (
 	"coracle/controlplane/controllers/replicaset"
 	"coracle/controlplane/controllers/statefulset"
 	"coracle/controlplane/controllers/volumes"
+	"coracle/controlplane/fence/ledger"
 	"coracle/controlplane/kinds"
 	"coracle/controlplane/plan"
 )
@@ -32,6 +34,7 @@ import (
 type Config struct {
 	// CACertificate is the cluster's root certificate, in PEM.
 	CACertificate []byte
+	Fence         ledger.Term
 }
 
 // All returns every controller.
@@ -60,5 +63,6 @@ func All(config Config) []plan.Controller {
 		garbage.Controller(kinds.All()),
 		namespace.Controller(config.CACertificate, kinds.All()),
 	}
-	return slices.Concat(workloads, cluster, endpoints.Controllers(), volumes.Controllers(), eviction.Controllers(), podgc.Controllers())
+	return slices.Concat(workloads, cluster, endpoints.Controllers(), volumes.Controllers(), eviction.Controllers(), podgc.Controllers(),
+		failover.Controllers(config.Fence))
 }

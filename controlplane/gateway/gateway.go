@@ -22,6 +22,7 @@ import (
 
 	"coracle/controlplane/archives"
 	"coracle/controlplane/events"
+	"coracle/controlplane/fence/ledger"
 	"coracle/controlplane/gateway/pulses"
 	"coracle/controlplane/pki"
 	"coracle/controlplane/plan"
@@ -49,6 +50,7 @@ type Config struct {
 	Domain                 string
 	// LostAfter is the silence after which a node is NotReady. The other timers follow from it.
 	LostAfter time.Duration
+	Fence     ledger.Term
 	Log       *slog.Logger
 }
 
@@ -78,6 +80,7 @@ func (g *Gateway) Run(ctx context.Context, listener net.Listener, serving *tls.C
 		grpc.Creds(credentials.NewTLS(serving)), grpc.MaxRecvMsgSize(maxReportBytes), grpc.WaitForHandlers(true),
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: time.Minute}))
 	proto.RegisterGatewayServer(server, g)
+	proto.RegisterFenceServer(server, &leases{Config: &g.Config, holders: map[string]*holder{}})
 	ctx, stop := context.WithCancel(ctx)
 	var running sync.WaitGroup
 	defer running.Wait()

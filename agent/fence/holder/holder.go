@@ -170,4 +170,6 @@ func (h *Holder) leased() (pods []string) {
 	return pods
 }
 
-func (h *Holder) lease() time.Duration { return time.Duration(h.orders.GetLeaseMs()) * time.Millisecond }
+func (h *Holder) lease() time.Duration {
+	return time.Duration(h.orders.GetLeaseMs()) * time.Millisecond
+}

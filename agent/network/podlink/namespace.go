@@ -44,11 +44,13 @@ func joining(path string) func() error {
 	}
 }
 
+func pathOf(namespace *os.File) string { return fmt.Sprintf("/proc/self/fd/%d", namespace.Fd()) }
+
 func pin(namespace *os.File, path string) error {
 	if err := os.WriteFile(path, nil, 0o400); err != nil {
 		return err
 	}
-	return os.NewSyscallError("mount", unix.Mount(fmt.Sprintf("/proc/self/fd/%d", namespace.Fd()), path, "", unix.MS_BIND, ""))
+	return os.NewSyscallError("mount", unix.Mount(pathOf(namespace), path, "", unix.MS_BIND, ""))
 }
 
 func isPinned(path string) bool {

@@ -29,6 +29,8 @@ type Pod struct {
 	UID       string
 	Namespace string
 	HostPorts []balance.HostPort
+	// Gated puts a shut gate in the pod before it has a link.
+	Gated bool
 }
 
 // Attachment is a pod that has its network.
@@ -45,6 +47,8 @@ type Links struct {
 	dir  string
 	// turns holds a channel for each pod that is being attached or detached.
 	turns sync.Map
+	// gates holds a *gate.Gate for each pod whose gate has been used.
+	gates sync.Map
 	// detached wakes Run.
 	detached wakeup.Signal
 

@@ -69,6 +69,10 @@ func (l *Links) adoptPod(uid string) error {
 		// The node has joined again, and has another range.
 		return l.disconnect(r.Attachment)
 	}
+	// A gate may have come or gone since the record was written.
+	if r.Gated, err = hasGate(r.NetNS); err != nil {
+		return err
+	}
 	l.remember(r.Attachment)
 	return nil
 }

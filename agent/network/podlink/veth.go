@@ -35,6 +35,11 @@ func (l *Links) connect(a Attachment, mtu int) error {
 		return fmt.Errorf("make a network namespace: %w", err)
 	}
 	defer inside.Close()
+	if a.Gated {
+		if err := installShutGate(namespace); err != nil {
+			return err
+		}
+	}
 	hostEnd, err := l.addVeth(a.IP, namespace, mtu)
 	if err != nil {
 		return err
@@ -115,6 +120,7 @@ func (l *Links) disconnect(a Attachment) error {
 	if err := netlink.RouteDel(hostRoute(a.IP)); err != nil && !errors.Is(err, unix.ESRCH) {
 		return fmt.Errorf("remove the route to %s: %w", a.IP, err)
 	}
+	l.closeGate(a.UID)
 	return l.forget(a.UID)
 }
 

@@ -95,6 +95,7 @@ func screenRules(plan addressing.Plan) []terms {
 	return []terms{
 		// A pod may speak only from its own address.
 		rule(is(inLinkName, []byte(addressing.PodLinkPrefix)...), is(wayBack, hostOrder(0)...), drop),
+		rule(in(fenced, sourceIP), drop),
 		// Node ports on 127.0.0.1 need route_localnet, which must not open the host's loopback to others.
 		rule(fromWire, within(destinationIP, loopback), drop),
 		rule(fromWire, within(sourceIP, loopback), drop),

@@ -43,7 +43,8 @@ type Ruleset struct {
 	intact bool
 	// members counts the elements of each sized set.
 	members map[setID]int
-	nodes   []element
+	// addresses holds the elements of the sets nodes and fenced.
+	addresses []element
 }
 
 // New returns a ruleset that has written nothing yet. It tells dialed the
@@ -82,12 +83,12 @@ func (r *Ruleset) Distrust() { r.intact = false }
 
 // Sync gives the kernel the changes that led to the frontends, or, if it may not
 // have what came before them, the whole table. It says which it did.
-func (r *Ruleset) Sync(frontends *balance.Table, changes []balance.Change, nodes []netip.Addr) (whole bool, err error) {
+func (r *Ruleset) Sync(frontends *balance.Table, changes []balance.Change, nodeIPs, fencedIPs []netip.Addr) (whole bool, err error) {
 	var d delta
-	nodesBefore := r.nodes
-	r.nodes = nodeElements(nodes)
+	before := r.addresses
+	r.addresses = append(addressElements(nodes, nodeIPs), addressElements(fenced, fencedIPs)...)
 	if r.intact {
-		d.replace(nodesBefore, r.nodes)
+		d.replace(before, r.addresses)
 		for _, change := range changes {
 			d.replace(elementsOf(change.Old), elementsOf(change.New))
 		}
@@ -142,7 +143,7 @@ func (r *Ruleset) prepareSocket(conn *netlink.Conn) error {
 
 // rewrite swaps whatever table the kernel has for a whole new one.
 func (r *Ruleset) rewrite(frontends *balance.Table) error {
-	elements := slices.Clone(r.nodes)
+	elements := slices.Clone(r.addresses)
 	for _, ip := range r.plan.PodIPs() {
 		elements = append(elements, element{set: hairpins, key: ipBytes(ip) + ipBytes(ip)})
 	}

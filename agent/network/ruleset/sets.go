@@ -61,9 +61,11 @@ var (
 	// hairpins pairs each pod address with itself, as a rule cannot compare two fields.
 	hairpins = setID{kind: "hairpins"}
 	nodes    = setID{kind: "nodes"}
+	// fenced holds the addresses of pods that have been replaced behind the fence.
+	fenced = setID{kind: "fenced"}
 
 	fixedSets = []setID{
-		frontends, localFrontends, restricted, admitted, clients, hairpins, nodes,
+		frontends, localFrontends, restricted, admitted, clients, hairpins, nodes, fenced,
 		anyNode.backends(), anyNode.sticky(), anyNode.stickyKeys(), thisNode.backends(), thisNode.sticky(), thisNode.stickyKeys(),
 	}
 )
@@ -94,7 +96,7 @@ func (s setID) define() *nftables.Set {
 		set.Dynamic, set.HasTimeout, set.Size = true, true, maxClients
 	case hairpins.kind:
 		set.KeyType = nftables.MustConcatSetType(ip, ip)
-	case nodes.kind:
+	case nodes.kind, fenced.kind:
 		set.KeyType = ip
 	}
 	return set
@@ -149,10 +151,10 @@ func (p pool) elements(key string, backends []netip.AddrPort, affinity uint32) [
 	return elements
 }
 
-func nodeElements(ips []netip.Addr) []element {
+func addressElements(set setID, ips []netip.Addr) []element {
 	var elements []element
 	for _, ip := range slices.Compact(slices.SortedFunc(slices.Values(ips), netip.Addr.Compare)) {
-		elements = append(elements, element{set: nodes, key: ipBytes(ip)})
+		elements = append(elements, element{set: set, key: ipBytes(ip)})
 	}
 	return elements
 }

@@ -1,0 +1,113 @@
+// Package fence is a node's side of the fence. It carries out the server's
+// orders and keeps asking for leases, as package holder decides. It kills
+// nothing, and without a fenced pod it sends nothing and sets no timer.
+package fence
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"coracle/agent/assignment"
+	"coracle/agent/fence/holder"
+	"coracle/agent/network"
+	"coracle/internal/wakeup"
+)
+
+var errUnwanted = errors.New("the pod was deleted while it waited for the fence")
+
+// Fence is safe for concurrent use. Until Start has returned, only Serve may be called.
+type Fence struct {
+	log     *slog.Logger
+	network *network.Network
+	// started is closed once there is a network, and informed once there are orders too.
+	started, informed chan struct{}
+	inform            sync.Once
+	attached          wakeup.Signal
+	// attaching keeps orders from being confirmed while a pod that they would gate is getting its network.
+	attaching sync.RWMutex
+
+	mu       sync.Mutex
+	holder   *holder.Holder
+	assigned map[types.UID]assignment.Assignment
+	changed  chan struct{} // closed and replaced by each change of the two above
+}
+
+// New returns a fence that does nothing before Start.
+func New(log *slog.Logger) *Fence {
+	return &Fence{log: log, started: make(chan struct{}), informed: make(chan struct{}), attached: wakeup.New(), changed: make(chan struct{})}
+}
+
+// Start returns once the network has had the server's first orders, or with false when ctx ends.
+func (f *Fence) Start(ctx context.Context, net *network.Network) bool {
+	f.network, f.holder = net, holder.New(net.Fencing(), rand.Uint32())
+	close(f.started)
+	select {
+	case <-f.informed:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// Assign sets all of the node's pods.
+func (f *Fence) Assign(all map[types.UID]assignment.Assignment) {
+	f.change(func() {
+		f.assigned = all
+		f.holder.Keep(func(pod string) bool { return all[types.UID(pod)].Pod != nil })
+	})
+}
+
+// Attach gives the pod its network, behind a shut gate if it is fenced.
+func (f *Fence) Attach(pod *corev1.Pod, wanted network.Pod) (network.Attachment, error) {
+	f.attaching.RLock()
+	defer f.attaching.RUnlock()
+	f.mu.Lock()
+	wanted.Gated = f.holder.NeedsGate(pod)
+	f.mu.Unlock()
+	if wanted.Gated {
+		defer f.attached.Raise()
+	}
+	return f.network.Attach(wanted)
+}
+
+// AwaitOpen returns once the attached pod's packets pass.
+func (f *Fence) AwaitOpen(ctx context.Context, pod *corev1.Pod) error {
+	for {
+		f.mu.Lock()
+		cutOff, latest, changed := f.holder.CutOff(pod, time.Now()), f.assigned[pod.UID].Pod, f.changed
+		f.mu.Unlock()
+		if !cutOff {
+			return nil
+		}
+		if latest == nil || latest.DeletionTimestamp != nil {
+			return errUnwanted
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// CutOff reports whether the pod's gate may be shut.
+func (f *Fence) CutOff(pod *corev1.Pod) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.holder.CutOff(pod, time.Now())
+}
+
+func (f *Fence) change(change func()) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	change()
+	close(f.changed)
+	f.changed = make(chan struct{})
+}
