@@ -9,9 +9,9 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"coracle/controlplane/annotations"
-	"coracle/controlplane/controllers/disrupt"
 	"coracle/controlplane/controllers/eviction"
 	"coracle/controlplane/controllers/podstate"
 	"coracle/controlplane/fence/identity"
@@ -39,11 +39,10 @@ func (f failover) planNode(pass plan.Pass, node *corev1.Node) (p plan.Plan) {
 	if book.Serial == 0 {
 		return p
 	}
-	var removals []disrupt.Removal
 	for _, hold := range book.Holds {
 		if hold.Node == node.Name && hold.State == ledger.Fenced {
 			if pod := podOf(pass.View, hold); pod != nil {
-				removals = append(removals, removal(pod))
+				p.Add(removal(pod))
 			}
 		}
 	}
@@ -52,7 +51,7 @@ func (f failover) planNode(pass plan.Pass, node *corev1.Node) (p plan.Plan) {
 			state := book.Find(pod.UID).State
 			switch moves, obstacle := mayMove(pass, &p, pod); {
 			case moves && state == "" && identity.Gated(pod):
-				removals = append(removals, removal(pod))
+				p.Add(removal(pod))
 			case moves && state != ledger.Held && state != ledger.Fenced:
 				p.Record(waits(pod, "the node went silent before it could put the pod behind the fence"))
 			case obstacle != "":
@@ -60,13 +59,12 @@ func (f failover) planNode(pass plan.Pass, node *corev1.Node) (p plan.Plan) {
 			}
 		}
 	}
-	p.Add(disrupt.Writes(pass.Now, removals...)...)
 	return p
 }
 
-func removal(pod *corev1.Pod) disrupt.Removal {
+func removal(pod *corev1.Pod) plan.Write {
 	message := fmt.Sprintf("Node %s went silent, and the pod has no network there; replacing it", pod.Spec.NodeName)
-	return disrupt.Removal{Pod: pod, Reason: "DeletionByFence", Message: message, Force: true, Event: plan.Warning(pod, "Fenced", message)}
+	return plan.Write{Verb: plan.Delete, Object: pod, Options: *metav1.NewDeleteOptions(0), Done: plan.Warning(pod, "Fenced", message)}
 }
 
 func waits(pod *corev1.Pod, why string) *plan.Event {
