@@ -102,7 +102,7 @@ func (a *agent) start(ctx context.Context, parts *errgroup.Group, address netip.
 	}
 	a.pods, err = pods.New(pods.Config{
 		DataDir: a.DataDir, RunDir: a.RunDir, VolumeRoot: a.volumeRoot(),
-		NodeIP: address, Domain: settings.GetDomain(), Allocatable: allocatable,
+		NodeIP: address, Domain: settings.GetDomain(), Allocatable: allocatable, Fence: a.fence,
 	}, a.runtime, a.network, a.link, a.log)
 	if err != nil {
 		return err

@@ -28,7 +28,8 @@ func (w *worker) target(c *lifecycle.Container) probes.Target {
 }
 
 func (w *worker) probe(c *lifecycle.Container, kind lifecycle.Action) job {
-	run, target := c.Last(), w.target(c)
+	run, target, pod := c.Last(), w.target(c), w.given.Pod
+	target.CutOff = func() bool { return w.Fence.CutOff(pod) }
 	name, probe, eager := "Liveness", c.Spec.LivenessProbe, false
 	switch kind {
 	case lifecycle.Startup:

@@ -22,6 +22,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"coracle/agent/assignment"
+	"coracle/agent/fence"
 	"coracle/agent/network"
 	"coracle/agent/runtime"
 	"coracle/agent/volumes"
@@ -40,6 +41,7 @@ type Config struct {
 	// Domain is like "cluster.local".
 	Domain      string
 	Allocatable corev1.ResourceList
+	Fence       *fence.Fence
 }
 
 // node is what all workers share.

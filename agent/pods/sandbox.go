@@ -33,14 +33,17 @@ func (w *worker) ownCopy(path string) string { return filepath.Join(w.dir, filep
 
 func (w *worker) attach() job {
 	pod, begun := w.given.Pod, w.state.Begun()
-	return w.warnOnError(nil, "FailedCreatePodSandBox", func(_ context.Context, record func(func())) error {
+	return w.warnOnError(nil, "FailedCreatePodSandBox", func(ctx context.Context, record func(func())) error {
 		err := w.makeFolder()
 		attachment := network.Attachment{IP: w.NodeIP}
 		if err == nil && !pod.Spec.HostNetwork {
-			attachment, err = w.network.Attach(network.Pod{UID: string(w.uid), Namespace: pod.Namespace, HostPorts: w.demand.ports})
+			attachment, err = w.Fence.Attach(pod, network.Pod{UID: string(w.uid), Namespace: pod.Namespace, HostPorts: w.demand.ports})
 		}
 		if err == nil && !begun { // else containers have the files, and may have edited them
 			err = w.writeNetworkFiles(pod, attachment.IP.String(), record)
+		}
+		if err == nil && !begun {
+			err = w.Fence.AwaitOpen(ctx, pod)
 		}
 		if err != nil {
 			return fmt.Errorf("create the pod's sandbox: %w", err)

@@ -46,6 +46,8 @@ type Target struct {
 	Started time.Time
 	// Exec runs a command in the container until it or the context ends.
 	Exec func(ctx context.Context, command []string) (output string, exitCode int, err error)
+	// CutOff, if set, reports whether the pod is being kept from its network.
+	CutOff func() bool
 }
 
 // age takes a start in the future, after the clock was set back, for one long ago.

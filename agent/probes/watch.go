@@ -3,6 +3,7 @@ package probes
 import (
 	"context"
 	"errors"
+	"fmt"
 	"iter"
 	"time"
 
@@ -33,7 +34,7 @@ func (t Target) Watch(ctx context.Context, probe *corev1.Probe, eager bool) iter
 			if sleepUntil(ctx, due) != nil {
 				return
 			}
-			err := t.Check(ctx, probe)
+			err := t.fairCheck(ctx, probe)
 			if ctx.Err() != nil {
 				return
 			}
@@ -42,6 +43,16 @@ func (t Target) Watch(ctx context.Context, probe *corev1.Probe, eager bool) iter
 			}
 		}
 	}
+}
+
+// fairCheck does not hold a failure against a container whose pod has no network.
+func (t Target) fairCheck(ctx context.Context, probe *corev1.Probe) error {
+	cutOff := t.CutOff != nil && t.CutOff()
+	err := t.Check(ctx, probe)
+	if err != nil && (cutOff || t.CutOff != nil && t.CutOff()) {
+		return fmt.Errorf("%w: the fence has cut the pod off, as its node has no lease", ErrUnknown)
+	}
+	return err
 }
 
 // timetable decides when a probe is tried and what a try means.
