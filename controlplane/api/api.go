@@ -16,6 +16,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"coracle/controlplane/api/absent"
 	"coracle/controlplane/api/allocation"
 	"coracle/controlplane/api/bootstrap"
 	"coracle/controlplane/api/endpoint"
@@ -82,7 +83,7 @@ func New(config Config) (*Server, error) {
 		return nil, err
 	}
 	s.endpoints = slices.Concat(s.registry.Endpoints(), podStreams(config.PodStreams),
-		reviews.Endpoints(s.rights, s.tokens), metrics.Endpoints(config.View), []endpoint.Endpoint{s.tokens.Endpoint()})
+		reviews.Endpoints(s.rights, s.tokens), metrics.Endpoints(config.View), []endpoint.Endpoint{s.tokens.Endpoint(), absent.Ingresses()})
 	if config.Forward != nil {
 		s.endpoints = append(s.endpoints, podproxy.Endpoints(config.View, config.Forward)...)
 	}

@@ -120,7 +120,7 @@ func (s *Store) putAll(ctx context.Context, entries Entries, rename func(string)
 		if err != nil {
 			return err
 		}
-		if entry.Key == "" || strings.TrimPrefix(entry.Key, stagedKeys) >= ownKeys {
+		if entry.Key == "" || rename(entry.Key) >= stagedKeys+ownKeys {
 			return fmt.Errorf("%q is not a key that the store takes", entry.Key)
 		}
 		batch, bytes = append(batch, clientv3.OpPut(rename(entry.Key), string(entry.Value))), bytes+len(entry.Value)

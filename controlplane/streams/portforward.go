@@ -7,12 +7,17 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/cri-streaming/pkg/streaming/portforward"
+	"k8s.io/streaming/pkg/httpstream/wsstream"
 
 	"coracle/controlplane/gateway"
 	"coracle/proto"
 )
 
 func (h *Handlers) servePortForward(w http.ResponseWriter, r *http.Request, pod *corev1.Pod) error {
+	if wsstream.IsWebSocketRequestWithTunnelingProtocol(r) {
+		// kubectl tries this first, and then SPDY itself.
+		return badRequest("SPDY inside a WebSocket is not served; upgrade to SPDY")
+	}
 	// The API calls the option "ports", and the library "port".
 	renamed := r.Clone(r.Context())
 	values := r.URL.Query()

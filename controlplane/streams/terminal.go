@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/cri-streaming/pkg/streaming/remotecommand"
+	"k8s.io/streaming/pkg/httpstream/wsstream"
 	"k8s.io/utils/exec"
 
 	"coracle/controlplane/gateway"
@@ -47,7 +48,12 @@ func (h *Handlers) serveTerminal(w http.ResponseWriter, r *http.Request, pod *co
 		session.Action = &proto.SessionRequest_Attach{Attach: terminal}
 	}
 	return upgrade(w, r, pod, func(w http.ResponseWriter, r *http.Request) {
-		remotecommand.ServeExec(w, r, executor{h.Gateway, pod.Spec.NodeName, session}, pod.Name, string(pod.UID), container, command,
+		runner := executor{h.Gateway, pod.Spec.NodeName, session}
+		if wsstream.IsWebSocketRequestWithStreamCloseProtocol(r) {
+			runner.serveWebSocket(w, r, options)
+			return
+		}
+		remotecommand.ServeExec(w, r, runner, pod.Name, string(pod.UID), container, command,
 			options, idleTimeout, streamsTimeout, remotecommand.SupportedStreamingProtocols)
 	})
 }
@@ -65,7 +71,7 @@ func (e executor) ExecInContainer(ctx context.Context, _, _, _ string, _ []strin
 	if resize != nil {
 		streams.Resize = func(yield func(*proto.Size) bool) {
 			for size := range resize {
-				if !yield(&proto.Size{Width: uint32(size.Width), Height: uint32(size.Height)}) {
+				if !yield(sizeOf(size)) {
 					return
 				}
 			}
@@ -76,4 +82,8 @@ func (e executor) ExecInContainer(ctx context.Context, _, _, _ string, _ []strin
 		return exec.CodeExitError{Code: int(code), Err: fmt.Errorf("exit status %d", code)}
 	}
 	return err
+}
+
+func sizeOf(size remotecommand.TerminalSize) *proto.Size {
+	return &proto.Size{Width: uint32(size.Width), Height: uint32(size.Height)}
 }
