@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"compress/gzip"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -14,6 +15,8 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/rest"
 )
+
+const restorePath = "/coracle/v1/restore"
 
 func backupCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -102,12 +105,24 @@ func restoreIntoCluster(ctx context.Context, cluster rest.Interface, path string
 		return err
 	}
 	defer file.Close()
-	// The server answers and then closes the connection, so only the status is read.
-	answer, err := cluster.Post().AbsPath("/coracle/v1/restore").SetHeader("Content-Type", "application/gzip").Body(file).Stream(ctx)
-	if err != nil {
+	// Only a cluster that answers is waited for below.
+	if err := cluster.Get().AbsPath(restorePath).Do(ctx).Error(); err != nil {
 		return err
 	}
-	return answer.Close()
+	id := rand.Text()
+	sent := cluster.Post().AbsPath(restorePath, id).SetHeader("Content-Type", "application/gzip").Body(file).Do(ctx).Error()
+	if isRefusal(sent) {
+		return sent
+	}
+	var last []byte
+	err = acrossTakeover(ctx, func(ctx context.Context) (err error) {
+		last, err = bodyOf(cluster.Get().AbsPath(restorePath).Do(ctx))
+		return err
+	})
+	if err == nil && string(last) != id {
+		return cmp.Or(sent, errors.New("another restore has replaced it"))
+	}
+	return err
 }
 
 // restoreIntoFolder leaves the work to the server's program, which has the store.

@@ -3,7 +3,6 @@
 package admin
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -11,7 +10,6 @@ import (
 	"net/http"
 	"slices"
 	"sync"
-	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -45,7 +43,8 @@ func (a *Admin) Handler(rest http.Handler) http.Handler {
 	mux.Handle("GET /coracle/v1/servers", forMasters(a.listServers))
 	mux.Handle("DELETE /coracle/v1/servers/{address}", forMasters(a.removeServer))
 	mux.Handle("POST /coracle/v1/backup", forMasters(a.backUp))
-	mux.Handle("POST /coracle/v1/restore", forMasters(a.restore))
+	mux.Handle("POST /coracle/v1/restore/{id}", forMasters(a.restore))
+	mux.Handle("GET /coracle/v1/restore", forMasters(a.lastRestore))
 	return mux
 }
 
@@ -54,7 +53,9 @@ func forMasters(serve func(http.ResponseWriter, *http.Request) error) http.Handl
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if sender, _ := request.UserFrom(r.Context()); !slices.Contains(sender.GetGroups(), user.SystemPrivilegedGroup) {
 			endpoint.Refuse(w, r, apierrors.NewForbidden(schema.GroupResource{}, "", errors.New("this takes the group system:masters; use a server's admin.kubeconfig")))
-		} else if err := serve(w, r); err != nil {
+		} else if err := serve(w, r); apierrors.IsServiceUnavailable(err) {
+			endpoint.Refuse(w, r, err)
+		} else if err != nil {
 			endpoint.Refuse(w, r, apierrors.NewBadRequest(err.Error()))
 		}
 	})
@@ -65,28 +66,16 @@ func (a *Admin) listServers(w http.ResponseWriter, r *http.Request) error {
 	return nil
 }
 
-func (a *Admin) removeServer(w http.ResponseWriter, r *http.Request) error {
+func (a *Admin) removeServer(_ http.ResponseWriter, r *http.Request) error {
 	address := r.PathValue("address")
 	if dialled, _, _ := net.SplitHostPort(r.Host); dialled == address && len(a.Peers.Addresses()) > 1 {
 		return errors.New("this kubeconfig reaches the cluster through it; use another server's admin.kubeconfig")
 	}
-	if err := a.Peers.Remove(r.Context(), address); !errors.Is(err, servers.ErrActive) {
-		return err
+	err := a.Peers.Remove(r.Context(), address)
+	if errors.Is(err, servers.ErrHandedOver) {
+		return apierrors.NewServiceUnavailable(err.Error())
 	}
-	// The client asks again, and so reaches the successor. If there is none, it gives up after ten tries.
-	w.Header().Set("Retry-After", "1")
-	answerNow(w, http.StatusServiceUnavailable)
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), 5*time.Second)
-	defer cancel()
-	_ = a.Peers.HandOver(ctx)
-	return nil
-}
-
-// answerNow sends an empty answer ahead of a step that closes every connection.
-func answerNow(w http.ResponseWriter, status int) {
-	w.Header().Set("Content-Length", "0")
-	w.WriteHeader(status)
-	_ = http.NewResponseController(w).Flush()
+	return err
 }
 
 func (a *Admin) backUp(w http.ResponseWriter, r *http.Request) error {
@@ -112,7 +101,7 @@ func (c *countingWriter) Write(p []byte) (int, error) {
 	return c.Writer.Write(p)
 }
 
-func (a *Admin) restore(w http.ResponseWriter, r *http.Request) error {
+func (a *Admin) restore(_ http.ResponseWriter, r *http.Request) error {
 	if !a.restoring.TryLock() {
 		return errors.New("another restore is under way")
 	}
@@ -124,10 +113,27 @@ func (a *Admin) restore(w http.ResponseWriter, r *http.Request) error {
 	if !a.Authority.Issued(saved.Keys) {
 		return errors.New("the backup is of another cluster; restore it into an empty folder with --data-dir, and start a server there")
 	}
-	if err := a.Store.Stage(r.Context(), saved.Entries(a.Archives)); err != nil {
+	err = a.Store.Stage(r.Context(), r.PathValue("id"), saved.Entries(a.Archives))
+	if errors.Is(err, store.ErrUnknownOutcome) {
+		return apierrors.NewServiceUnavailable(err.Error())
+	} else if err != nil {
 		return fmt.Errorf("%w; nothing was changed", err)
 	}
-	answerNow(w, http.StatusOK)
-	a.Store.Resign(store.ErrRestored) // the next tenure swaps the backup in
+	a.Store.Resign(store.ErrRestored)
+	return nil
+}
+
+// lastRestore answers with the id of the last restore that was carried out. A restore
+// closes every connection, so this is how its sender learns the outcome.
+func (a *Admin) lastRestore(w http.ResponseWriter, r *http.Request) error {
+	if !a.restoring.TryLock() {
+		return apierrors.NewServiceUnavailable("a restore is under way")
+	}
+	defer a.restoring.Unlock()
+	id, err := a.Store.Restoration(r.Context())
+	if err = errors.Join(err, a.Store.Confirm(r.Context())); err != nil {
+		return apierrors.NewServiceUnavailable(err.Error())
+	}
+	_, _ = io.WriteString(w, id)
 	return nil
 }

@@ -33,8 +33,8 @@ const (
 	Joining Role = "joining"
 )
 
-// ErrActive says that the active server cannot remove itself: it would be gone before it could answer.
-var ErrActive = errors.New("the server is handing over to another; ask again")
+// ErrHandedOver is the active server's answer to its own removal, which is for its successor to do.
+var ErrHandedOver = errors.New("another server has been made the active one; ask again")
 
 // Addresses returns the address of every server, this one first.
 func (p *Port) Addresses() []string {
@@ -75,24 +75,20 @@ func (p *Port) List(ctx context.Context) []Server {
 func (p *Port) Remove(ctx context.Context, address string) error {
 	p.removing.Lock()
 	defer p.removing.Unlock()
-	member, err := removable(p.List(ctx), address)
+	all := p.List(ctx)
+	member, err := removable(all, address)
 	if err != nil {
 		return err
 	}
-	if member.Address == p.Peering.Address {
-		return ErrActive
+	if member.Address != p.Peering.Address {
+		return p.store.Load().Remove(ctx, member)
 	}
-	return p.store.Load().Remove(ctx, member)
-}
-
-// HandOver makes a standby the active server.
-func (p *Port) HandOver(ctx context.Context) error {
-	for _, server := range p.List(ctx) {
-		if server.Role == Standby && server.Reachable {
-			return p.store.Load().HandOver(ctx, server.member)
-		}
-	}
-	return errors.New("no standby can be reached")
+	successor := all[slices.IndexFunc(all, func(s Server) bool { return s.Role == Standby && s.Reachable })]
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	// It fails also when it works and the request ends with the tenure. Either way the caller asks again.
+	_ = p.store.Load().HandOver(ctx, successor.member)
+	return ErrHandedOver
 }
 
 func removable(all []Server, address string) (store.Member, error) {

@@ -63,8 +63,8 @@ func (s *Store) scan(ctx context.Context, from, to string, revision int64) Entri
 }
 
 // Stage has the next takeover replace all that the store holds. If it fails, nothing
-// is replaced. Only one may run at a time.
-func (s *Store) Stage(ctx context.Context, entries Entries) error {
+// is replaced. Only one may run at a time. Id must be new, and becomes the Restoration.
+func (s *Store) Stage(ctx context.Context, id string, entries Entries) error {
 	if pending, err := s.client.KV.Get(ctx, restoreKey); err != nil || len(pending.Kvs) > 0 {
 		return cmp.Or(err, ErrRestored)
 	}
@@ -78,7 +78,7 @@ func (s *Store) Stage(ctx context.Context, entries Entries) error {
 	if err := s.putAll(ctx, entries, func(key string) string { return stagedKeys + key }); err != nil {
 		return errors.Join(err, discard())
 	}
-	_, err := s.client.Put(ctx, restoreKey, rand.Text())
+	_, err := s.client.Put(ctx, restoreKey, id)
 	return err
 }
 
@@ -156,7 +156,7 @@ func (f *Folder) Restore(ctx context.Context, revision int64, entries Entries) e
 		if err := awaitReady(ctx, s.member); err != nil {
 			return err
 		}
-		return s.Stage(ctx, entries)
+		return s.Stage(ctx, rand.Text(), entries)
 	})
 }
 

@@ -93,6 +93,9 @@ func (s *Store) TakeOver(ctx context.Context) (*Store, context.Context, error) {
 // Confirm proves, by a majority and after the call began, that the tenure still lasts.
 // Only the store that TakeOver returned has one.
 func (s *Store) Confirm(ctx context.Context) error {
+	if s.tenure.ctx.Err() != nil {
+		return ErrDeposed
+	}
 	found, err := s.member.Range(ctx, &pb.RangeRequest{Key: []byte(leaderKey)})
 	if err != nil {
 		return fmt.Errorf("ask the other servers: %w", err)

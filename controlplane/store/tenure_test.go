@@ -75,21 +75,21 @@ func TestARestoreIsAllOrNothing(t *testing.T) {
 	put(t, s, "/old", "")
 	active, _ := takeOver(t, s)
 	for _, bad := range []Entries{entries(errors.New("cut short"), "/a", "/b"), entries(nil, "/a", leaderKey), entries(nil, stagedKeys+"/a")} {
-		if err := active.Stage(t.Context(), bad); err == nil {
+		if err := active.Stage(t.Context(), "id", bad); err == nil {
 			t.Error("a bad backup was staged")
 		}
 		if active, _ = takeOver(t, s); contents(t, s) != "/old" {
 			t.Fatalf("after a failed restore the keys are %q", contents(t, s))
 		}
 	}
-	if err := active.Stage(t.Context(), entries(nil, "/c", "/d")); err != nil {
+	if err := active.Stage(t.Context(), "id", entries(nil, "/c", "/d")); err != nil {
 		t.Fatal(err)
 	}
 	put(t, active, "/c", "as a takeover that was cut short might leave it")
 	active, _ = takeOver(t, s)
 	put(t, active, "/e", "")
 	active, _ = takeOver(t, s)
-	if id, _ := active.Restoration(t.Context()); id == "" || contents(t, s) != "/c /d /e /notes/restoration" {
+	if id, _ := active.Restoration(t.Context()); id != "id" || contents(t, s) != "/c /d /e /notes/restoration" {
 		t.Errorf("the restoration is %q, and the keys are %q", id, contents(t, s))
 	}
 }
