@@ -25,8 +25,9 @@ const (
 )
 
 // Interruptible reports whether a step is cut short once plans no longer hold it.
+// It stays busy until it has returned.
 func (a Action) Interruptible() bool {
-	return a != Attach && a != Start && a != Prune && a != Release && a != Remove
+	return a != Start && a != Prune && a != Release && a != Remove
 }
 
 // Task is an action on a container or, with no name, on the pod.
