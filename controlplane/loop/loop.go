@@ -21,6 +21,7 @@ import (
 const (
 	workersPerController  = 4
 	firstRetry, lastRetry = 10 * time.Millisecond, 30 * time.Second
+	slowPlan, longestRest = 2 * time.Millisecond, 200 * time.Millisecond
 )
 
 // Recorder takes events without blocking.
@@ -79,7 +80,8 @@ func (r *runner) work(ctx context.Context) {
 func (r *runner) pass(ctx context.Context, subject view.Key) {
 	last, _ := r.refusals.LoadAndDelete(subject)
 	refused, _ := last.(*plan.Refusal)
-	next, err := r.plan(subject, refused)
+	next, took, err := r.plan(subject, refused)
+	defer rest(time.Now(), took)
 	if err != nil {
 		r.Log.Error("controller failed", "controller", r.controller.Name, "subject", subject.String(), "cause", err)
 		r.queue.AddRateLimited(subject)
@@ -106,15 +108,25 @@ func (r *runner) pass(ctx context.Context, subject view.Key) {
 	}
 }
 
+// rest holds back the pass after a slow plan. The view takes in no change during
+// a plan, so otherwise each one of thousands of changes would wait for a plan of its own.
+func rest(planned time.Time, took time.Duration) {
+	if took > slowPlan {
+		time.Sleep(min(4*took, longestRest) - time.Since(planned))
+	}
+}
+
 // plan contains a panic, so that one odd object cannot keep the server down.
-func (r *runner) plan(subject view.Key, refused *plan.Refusal) (next plan.Plan, err error) {
+func (r *runner) plan(subject view.Key, refused *plan.Refusal) (next plan.Plan, took time.Duration, err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
 		}
 	}()
 	r.tracker.Read(subject, func(reader *view.Reader) {
-		next = r.controller.Plan(plan.Pass{View: reader, Subject: subject, Now: time.Now(), Refused: refused})
+		now := time.Now()
+		next = r.controller.Plan(plan.Pass{View: reader, Subject: subject, Now: now, Refused: refused})
+		took = time.Since(now)
 	})
-	return next, nil
+	return next, took, nil
 }

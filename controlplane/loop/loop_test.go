@@ -94,3 +94,21 @@ func TestASubjectOutlivesAPanicAndIsRecheckedOnTime(t *testing.T) {
 		t.Errorf("passes at %v", passes)
 	}
 }
+
+func TestOnlyASlowPlanIsFollowedByARest(t *testing.T) {
+	for took, rest := range map[time.Duration]time.Duration{
+		time.Millisecond: 0, 10 * time.Millisecond: 40 * time.Millisecond, time.Second: 200 * time.Millisecond,
+	} {
+		var passes []time.Time
+		run(t, nil, func(pass plan.Pass, _ *corev1.ConfigMap) (p plan.Plan) {
+			if passes = append(passes, pass.Now); len(passes) == 1 {
+				time.Sleep(took)
+				p.RecheckAt(pass.Now)
+			}
+			return p
+		})
+		if len(passes) != 2 || passes[1].Sub(passes[0]) != took+rest {
+			t.Errorf("a plan of %v gave passes at %v, want a rest of %v", took, passes, rest)
+		}
+	}
+}
