@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/containerd/containerd/v2/contrib/apparmor"
 	"github.com/containerd/containerd/v2/contrib/seccomp"
@@ -18,8 +17,6 @@ import (
 )
 
 const defaultAppArmorProfile = "coracle-default"
-
-var loadAppArmorProfile = sync.OnceValue(func() error { return apparmor.LoadDefaultProfile(defaultAppArmorProfile) })
 
 func isTrue(flag *bool) bool { return flag != nil && *flag }
 
@@ -89,7 +86,8 @@ func appArmorProfile(host *Host, profile *corev1.AppArmorProfile) (string, error
 	case profile != nil && profile.LocalhostProfile != nil:
 		return *profile.LocalhostProfile, nil
 	}
-	return defaultAppArmorProfile, loadAppArmorProfile()
+	// This does nothing while the profile is loaded. Restarting AppArmor can unload it.
+	return defaultAppArmorProfile, apparmor.LoadDefaultProfile(defaultAppArmorProfile)
 }
 
 func filterSystemCalls(spec *specs.Spec, host *Host, profile *corev1.SeccompProfile) error {

@@ -9,9 +9,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/containerd/containerd/v2/pkg/apparmor"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"golang.org/x/sys/unix"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 
 	"coracle/agent/runtime"
 	"coracle/agent/usage"
@@ -24,7 +26,7 @@ func TestContainers(t *testing.T) {
 			shared := newNode(t, ociRuntime)
 			for name, test := range map[string]func(*testing.T, *node){
 				"stop": testStop, "start error": testStartError, "image settings": testImageSettings, "mounts": testMounts,
-				"exec": testExec, "terminal": testTerminal, "seccomp": testSeccomp, "usage": testUsage,
+				"exec": testExec, "terminal": testTerminal, "seccomp": testSeccomp, "usage": testUsage, "limits": testLimits, "apparmor": testAppArmor,
 			} {
 				t.Run(name, func(t *testing.T) {
 					n := *shared
@@ -190,6 +192,24 @@ func testSeccomp(t *testing.T, n *node) {
 		if output := n.output(launch); !strings.Contains(output, "not permitted") {
 			t.Errorf("%s printed %q", script, output)
 		}
+	}
+}
+
+func testLimits(t *testing.T, n *node) {
+	launch := n.launch("cd /sys/fs/cgroup; (cat cpu.max || cat cpu/cpu.cfs_quota_us) 2>/dev/null | cut -d' ' -f1; exec busybox dd if=/dev/zero of=/dev/null bs=200M count=1")
+	launch.Container.Resources.Limits = corev1.ResourceList{"cpu": resource.MustParse("900m"), "memory": resource.MustParse("32Mi")}
+	container := must(n.Start(t.Context(), launch))
+	expect(t, "reason", n.exitOf(container).Reason, "OOMKilled")
+	expect(t, "quota", n.logOf(container), "90000\n")
+}
+
+func testAppArmor(t *testing.T, n *node) {
+	launch := n.launch("cat /proc/self/attr/current")
+	launch.Container.SecurityContext = &corev1.SecurityContext{AppArmorProfile: &corev1.AppArmorProfile{Type: corev1.AppArmorProfileTypeRuntimeDefault}}
+	if apparmor.HostSupports() {
+		expect(t, "profile", n.output(launch), "coracle-default (enforce)\n")
+	} else if _, err := n.Start(t.Context(), launch); err == nil || !strings.Contains(err.Error(), "AppArmor is not enabled") {
+		t.Errorf("a profile that cannot be enforced gave %v", err)
 	}
 }
 

@@ -75,9 +75,14 @@ func boot() error {
 	if err := cgroups.Join(groups, 0); err != nil {
 		return err
 	}
+	if err := unix.Mount("sysfs", "/sys", "sysfs", 0, ""); err != nil {
+		return err
+	}
 	if err := cgroups.Enter(groups, "/sys/fs/cgroup"); err != nil {
 		return err
 	}
+	// This shows AppArmor, where the kernel has it.
+	_ = unix.Mount("securityfs", "/sys/kernel/security", "securityfs", 0, "")
 	os.Setenv(stageVariable, "test")
 	const script = `mount -t proc proc /proc && mount -t tmpfs run /run && mount --make-rshared / && ip link set lo up && "$@"; exit $?`
 	return syscall.Exec("/bin/sh", append([]string{"sh", "-c", script, "sh"}, os.Args...), os.Environ())
