@@ -3,10 +3,12 @@
 
 LONG = $(if $(DURATION),E2E_DURATION=$(DURATION)) $(GO) test -count=1 -timeout=0 ./test/e2e -long -parallel=1 -v -run
 
-.PHONY: saturation soak outages
+.PHONY: saturation soak outages crashes
 saturation: root
 	$(LONG) 'Scripts/chaos_saturation$$'
 soak: root
 	$(LONG) 'Scripts/chaos_soak$$'
 outages: root
 	$(LONG) 'Scripts/lab_outages$$'
+crashes: root
+	$(LONG) 'Scripts/pods_crashes$$'
