@@ -63,6 +63,10 @@ func Check(object metav1.Object, creating bool) (errs field.ErrorList) {
 			return nil // it carries its Deployment's, also once orphaned
 		}
 		template = &typed.Spec.Template
+	case *appsv1.StatefulSet:
+		for i, claim := range typed.Spec.VolumeClaimTemplates {
+			check(spec.Child("volumeClaimTemplates").Index(i).Child("metadata"), claim.Annotations, nil)
+		}
 	case *corev1.ReplicationController:
 		template = typed.Spec.Template
 	case *batchv1.Job:

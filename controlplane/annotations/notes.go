@@ -54,6 +54,8 @@ type Progress struct {
 	Step int `json:"step,omitempty"`
 	// Waiting says that the clock of a wait is running, from Since.
 	Waiting bool `json:"waiting,omitempty"`
+	// Paused says that a step has paused the workload, and that it has not been resumed.
+	Paused bool `json:"paused,omitempty"`
 	// Since is when Step or Waiting last changed.
 	Since time.Time `json:"since,omitzero"`
 	// Whole is when the rollout became wholly available.
@@ -93,31 +95,39 @@ func Undone(workload metav1.Object) (undone, automatically bool) {
 }
 
 // MarkRolledBack marks the server's own undo, on a workload that is about to be written.
-func MarkRolledBack(workload metav1.Object) { markUndone(workload, byServer, workload.GetGeneration()) }
+func MarkRolledBack(workload metav1.Object) { Set(workload, undoKey, undoMark(byServer, workload)) }
 
-// The generation makes each undo's mark differ from the last.
-func markUndone(workload metav1.Object, by string, generation int64) {
-	Set(workload, undoKey, by+strconv.FormatInt(generation, 10))
+// JustRolledBack reports whether an update is the server's own undo.
+func JustRolledBack(workload, old metav1.Object) bool {
+	return workload.GetAnnotations()[undoKey] == undoMark(byServer, old)
+}
+
+// The generation tells an undo from an old mark in a manifest that was exported.
+func undoMark(by string, old metav1.Object) string {
+	return by + strconv.FormatInt(old.GetGeneration(), 10)
 }
 
 // Prepare keeps the controllers' annotations right through an update of a workload.
 func Prepare(workload, old metav1.Object) {
 	annotations, template, was := workload.GetAnnotations(), TemplateOf(workload), TemplateOf(old)
-	// `kubectl rollout undo` gives a Deployment all the annotations of the revision.
-	if _, copied := annotations[NotesKey]; copied {
-		if NotesOf(workload).MadeUpCause {
-			delete(annotations, ChangeCauseKey)
-		}
-		delete(annotations, NotesKey)
-		markUndone(workload, byUser, old.GetGeneration())
+	// `kubectl rollout undo` gives a Deployment all the annotations of the revision,
+	// and a StatefulSet those in the revision's patch.
+	_, copied := annotations[NotesKey]
+	if NotesOf(workload).MadeUpCause {
+		delete(annotations, ChangeCauseKey)
 	}
+	delete(annotations, NotesKey)
 	if !RestartsOnChange(workload) {
 		delete(annotations, ConfigSeenKey)
 	}
-	lastMark := old.GetAnnotations()[undoKey]
-	if mark := annotations[undoKey]; mark != "" && mark != lastMark {
+	if copied && !equality.Semantic.DeepEqual(template, was) {
+		Set(workload, undoKey, undoMark(byUser, old))
 		return
 	}
+	if JustRolledBack(workload, old) {
+		return
+	}
+	lastMark := old.GetAnnotations()[undoKey]
 	// A manifest lacks the stamp, so applying the same one again must not take it off.
 	if stamp := was.Annotations[ConfigChangeKey]; stamp != "" && template.Annotations[ConfigChangeKey] == "" {
 		stamped := *template

@@ -41,6 +41,7 @@ func (t Trial) Advance() *Hold {
 		// The step is done once the pause is stored, so a crash in between cannot skip it.
 		if notes.Step < len(steps) && steps[notes.Step].Pause {
 			t.finish(steps)
+			notes.Paused = true
 		}
 		return t.whilePaused(steps)
 	}

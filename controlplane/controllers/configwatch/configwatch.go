@@ -5,8 +5,6 @@ package configwatch
 
 import (
 	"encoding/json"
-	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -37,6 +35,8 @@ type seen struct {
 	Sources map[string]string `json:"sources,omitempty"`
 	// Changed is when a change was noticed that has yet to be rolled out.
 	Changed time.Time `json:"changed,omitzero"`
+	// Began is when the user's template was first seen.
+	Began time.Time `json:"began,omitzero"`
 }
 
 // Controller plans for the workloads that have revisions.
@@ -51,58 +51,40 @@ func Controller() plan.Controller {
 func planWorkload(pass plan.Pass) (p plan.Plan) {
 	stored := pass.View.Object(pass.Subject)
 	if stored == nil || !annotations.RestartsOnChange(stored) || stored.GetDeletionTimestamp() != nil {
+		forget(pass, &p)
 		return p
 	}
 	workload := stored.(runtime.Object).DeepCopyObject().(view.Object)
 	template := annotations.TemplateOf(workload)
 	var last seen
 	readable := json.Unmarshal([]byte(stored.GetAnnotations()[annotations.ConfigSeenKey]), &last) == nil && last.Version == seenVersion
-	next := seen{Version: seenVersion}
-	_, next.Template = revision.Name("", template, nil)
-	// A new template's pods get the data as it is now.
-	fresh := !readable || last.Template != next.Template
-
-	var changed []string
-	next.Sources, changed = survey(pass.View, workload, last.Sources)
-	write := plan.Write{Verb: plan.UpdateStatus, Object: workload} // which stores annotations, but is no new generation
-	if !fresh && len(changed) > 0 {
-		if last.Changed.IsZero() {
-			last.Changed = pass.Now.UTC()
-		}
-		if (podset.Judge{Pass: pass, Plan: &p}).Reached(last.Changed.Add(gather)) {
-			what := strings.Join(changed, ", ")
-			annotations.Set(template, annotations.ConfigChangeKey, pass.Now.UTC().Format(stampLayout)+" "+what)
-			_, next.Template = revision.Name("", template, nil)
-			write.Verb, write.Done = plan.Update, plan.Normal(stored, "ConfigChanged", "Rolling out because "+what+" changed")
-		} else {
-			next = last
-		}
+	versions, changed := survey(pass, &p, workload, last.Sources)
+	next := seen{Version: seenVersion, Sources: versions, Began: last.Began}
+	if _, next.Template = revision.Name("", template, nil); !readable || last.Template != next.Template {
+		// A new template's pods have the data that was noticed before it. Of other changes, the order is unknown.
+		next.Began = pass.Now.UTC()
+		changed = slices.DeleteFunc(changed, func(name string) bool { return !readable || !last.Changed.IsZero() || last.Sources[name] == "" })
 	}
-	encoded, _ := json.Marshal(next) // strings and a recent time
+
+	write := plan.Write{Verb: plan.UpdateStatus, Object: workload} // which stores annotations, but is no new generation
+	switch {
+	case len(changed) == 0:
+	case pass.Now.Before(next.Began.Add(gather)) && replaceFirstPods(pass, &p, stored):
+	case last.Changed.IsZero():
+		next.Sources, next.Changed = last.Sources, pass.Now.UTC()
+		p.RecheckAt(next.Changed.Add(gather))
+	case (podset.Judge{Pass: pass, Plan: &p}).Reached(last.Changed.Add(gather)):
+		what := strings.Join(changed, ", ")
+		annotations.Set(template, annotations.ConfigChangeKey, pass.Now.UTC().Format(stampLayout)+" "+what)
+		_, next.Template = revision.Name("", template, nil)
+		write.Verb, write.Done = plan.Update, plan.Normal(stored, "ConfigChanged", "Rolling out because "+what+" changed")
+	default:
+		next = last
+	}
+	encoded, _ := json.Marshal(next) // strings and recent times
 	if string(encoded) != stored.GetAnnotations()[annotations.ConfigSeenKey] {
 		annotations.Set(workload, annotations.ConfigSeenKey, string(encoded))
 		p.Add(write)
 	}
 	return p
-}
-
-// survey returns the versions of the workload's sources, and the names of those
-// whose data running pods lack. A deleted source keeps its last version: new pods could not start without it.
-func survey(r *view.Reader, workload view.Object, last map[string]string) (versions map[string]string, changed []string) {
-	versions = map[string]string{}
-	used := sources(&annotations.TemplateOf(workload).Spec)
-	for _, name := range slices.Sorted(maps.Keys(used)) {
-		kind, objectName, _ := strings.Cut(name, " ")
-		was, known := last[name]
-		if source := r.Object(view.Key{Kind: kind, Namespace: workload.GetNamespace(), Name: objectName}); source != nil {
-			versions[name] = fmt.Sprintf("%s/%d", source.GetUID(), source.GetGeneration())
-			// Pods wait for a required source to appear, but start without an optional one.
-			if required := used[name]; versions[name] != was && (known || !required) {
-				changed = append(changed, name)
-			}
-		} else if known {
-			versions[name] = was
-		}
-	}
-	return versions, changed
 }

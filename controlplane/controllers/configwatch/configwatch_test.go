@@ -7,9 +7,14 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"coracle/controlplane/annotations"
+	"coracle/controlplane/controllers/daemonset"
+	"coracle/controlplane/controllers/deployment"
+	"coracle/controlplane/controllers/replicaset"
 	"coracle/controlplane/plan/plantest"
+	"coracle/controlplane/view"
 )
 
 type step = func(*plantest.Cluster)
@@ -66,7 +71,10 @@ func TestWhatRolls(t *testing.T) {
 		"labels":                    {[]step{relabel}, "1"},
 		"a pull secret":             {[]step{setSecret("login")}, "1"},
 		"a deletion":                {[]step{remove}, "1"},
-		"a deletion and a creation": {[]step{remove, wait, create("app")}, "2"},
+		"made again alike":          {[]step{remove, wait, create("app"), wait, remove, create("app")}, "1"},
+		"made again otherwise":      {[]step{setConfig("a"), wait, remove, wait, create("app")}, "3"},
+		"a new image with an edit":  {[]step{newImage, setConfig("a")}, "2"},
+		"a new image, then an edit": {[]step{newImage, wait, setConfig("a")}, "3"},
 		"a required one appears":    {[]step{create("required")}, "1"},
 		"an optional one appears":   {[]step{create("optional")}, "2"},
 		"turned off":                {[]step{off, setConfig("a")}, "1"},
@@ -89,6 +97,7 @@ spec:
       - name: main
         image: v1
         envFrom: [{secretRef: {name: db}}, {configMapRef: {name: required}}, {configMapRef: {name: optional, optional: true}}]`)
+			wait(c)
 			for _, step := range test.steps {
 				c.Settle()
 				step(c)
@@ -97,4 +106,44 @@ spec:
 			plantest.Expect(t, "templates", plantest.Get[*appsv1.DaemonSet](c, "web").Annotations[appsv1.DeprecatedTemplateGeneration], test.templates)
 		})
 	}
+}
+
+// However a new template and new data interleave, every pod ends up with the data,
+// the bound holds, and if they come close together there is one rollout.
+func TestTemplateThenData(t *testing.T) {
+	plantest.Seeds(t, 60, func(t *testing.T, seed uint64) {
+		c := plantest.WithAgents(t, seed, Controller(), deployment.Controller(), replicaset.Controller(), daemonset.Controller())
+		create("app")(c)
+		meta, template, floor := named("web"), plantest.Template("v1"), 3
+		annotations.Set(&meta, annotations.RestartOnChangeKey, "true")
+		template.Spec.Containers[0].EnvFrom = []corev1.EnvFromSource{{ConfigMapRef: &corev1.ConfigMapEnvSource{LocalObjectReference: corev1.LocalObjectReference{Name: "app"}}}}
+		newImage := func() {
+			plantest.Edit(c, "web", func(d *appsv1.Deployment) { d.Spec.Template.Spec.Containers[0].Image = "v2" })
+		}
+		if seed%2 == 0 {
+			c.Create(&appsv1.Deployment{ObjectMeta: meta, Spec: appsv1.DeploymentSpec{Replicas: new(int32(3)), Selector: plantest.Selector(), Template: template}})
+		} else {
+			c.Create(&appsv1.DaemonSet{ObjectMeta: meta, Spec: appsv1.DaemonSetSpec{Selector: plantest.Selector(), Template: template}})
+			floor, newImage = 2, func() { edit(func(set *appsv1.DaemonSet) { set.Spec.Template.Spec.Containers[0].Image = "v2" })(c) }
+		}
+		c.Finish()
+		c.Observe = func(_, _ view.Object) {
+			if serving := len(c.Pods(plantest.Serving)); serving < floor {
+				t.Fatalf("%d pods serve, below %d", serving, floor)
+			}
+		}
+		newImage()
+		gap := plantest.Pick(c, 0, 0, 100*time.Millisecond, 900*time.Millisecond, 1500*time.Millisecond)
+		if c.Steps(c.Random.IntN(30)); gap > 0 {
+			c.Advance(gap)
+		}
+		stale := map[types.UID]bool{}
+		for _, pod := range c.Pods() {
+			stale[pod.UID] = true
+		}
+		setConfig("a")(c)
+		c.Finish()
+		plantest.Expect(t, "pods with the data", len(c.Pods(plantest.Runs("v2"), func(pod *corev1.Pod) bool { return !stale[pod.UID] })), 3)
+		plantest.Expect(t, "a second rollout", len(c.Said("ConfigChanged")), int(gap/time.Second))
+	})
 }

@@ -5,7 +5,6 @@ package deployment
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -101,7 +100,7 @@ func newRollout(pass plan.Pass, d *appsv1.Deployment, sets []*appsv1.ReplicaSet)
 	for _, rs := range slices.Backward(sets) {
 		m := &member{ReplicaSet: rs, stored: true}
 		m.size = m.storedSize()
-		if r.latest == nil && equality.Semantic.DeepEqual(withoutHash(rs.Spec.Template), withoutHash(d.Spec.Template)) {
+		if r.latest == nil && equality.Semantic.DeepEqual(revision.WithoutHash(rs.Spec.Template), revision.WithoutHash(d.Spec.Template)) {
 			r.latest = m
 		} else {
 			r.old = append(r.old, m)
@@ -119,13 +118,8 @@ func newRollout(pass plan.Pass, d *appsv1.Deployment, sets []*appsv1.ReplicaSet)
 	if r.notes = annotations.NotesOf(r.latest); r.begins() {
 		r.notes.Progress = annotations.Progress{}
 	}
+	r.notes.Paused = r.notes.Paused && d.Spec.Paused
 	return r
-}
-
-func withoutHash(template corev1.PodTemplateSpec) *corev1.PodTemplateSpec {
-	template.Labels = maps.Clone(template.Labels)
-	delete(template.Labels, appsv1.DefaultDeploymentUniqueLabelKey)
-	return &template
 }
 
 func (r *rollout) recreates() bool {

@@ -11,6 +11,7 @@ import (
 	"coracle/controlplane/annotations"
 	"coracle/controlplane/controllers/canary"
 	"coracle/controlplane/controllers/podset"
+	"coracle/controlplane/controllers/revision"
 	"coracle/controlplane/controllers/rollback"
 	"coracle/controlplane/view"
 )
@@ -19,9 +20,9 @@ func (r *rollout) judge() podset.Judge {
 	return podset.Judge{Pass: r.pass, Plan: &r.plan, MinReadySeconds: r.d.Spec.MinReadySeconds}
 }
 
-// rolledBack plans an undo if the rollout is failing. A paused one is in the user's hands.
+// rolledBack plans an undo if the rollout is failing. One that the user has paused is in their hands.
 func (r *rollout) rolledBack() bool {
-	if r.begins() || r.d.Spec.Paused || !rollback.Watching(r.judge(), r.d, r.notes) {
+	if r.begins() || r.d.Spec.Paused && !r.notes.Paused || !rollback.Watching(r.judge(), r.d, r.notes) {
 		return false
 	}
 	fault := rollback.Fault(r.judge(), r.notes, view.ControlledBy[*corev1.Pod](r.pass.View, r.latest.ReplicaSet))
@@ -32,8 +33,10 @@ func (r *rollout) rolledBack() bool {
 	}
 	for _, m := range slices.Backward(r.old) {
 		if fault != "" && annotations.NotesOf(m).Proven {
-			rollback.Undo(&r.plan, r.d, rollback.Revision{Object: r.latest.ReplicaSet, Number: r.revision()},
-				rollback.Revision{Object: m.ReplicaSet, Number: number(m, revisionKey)}, withoutHash(m.Spec.Template), fault)
+			resumed := r.d.DeepCopy()
+			resumed.Spec.Paused = false
+			rollback.Undo(&r.plan, resumed, rollback.Revision{Object: r.latest.ReplicaSet, Number: r.revision()},
+				rollback.Revision{Object: m.ReplicaSet, Number: number(m, revisionKey)}, revision.WithoutHash(m.Spec.Template), fault)
 			return true
 		}
 	}

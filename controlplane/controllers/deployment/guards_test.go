@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"coracle/controlplane/annotations"
+	"coracle/controlplane/controllers/revision"
 	"coracle/controlplane/plan/plantest"
 	"coracle/controlplane/view"
 )
@@ -31,7 +32,7 @@ func undoTo(c *plantest.Cluster, image string) change {
 				rs.Annotations[key] = d.Annotations[key]
 			}
 		}
-		d.Annotations, d.Spec.Template = rs.Annotations, *withoutHash(rs.Spec.Template)
+		d.Annotations, d.Spec.Template = rs.Annotations, *revision.WithoutHash(rs.Spec.Template)
 	}
 }
 
@@ -91,6 +92,7 @@ func TestRollback(t *testing.T) {
 		"crash after the rollout": {replicas(4), plantest.CrashesLate, "keeps crashing"},
 		"recreate":                {recreate, plantest.Crashes, "keeps crashing"},
 		"never ready":             {replicas(4), plantest.NeverReady, "it exceeded its progress deadline"},
+		"crash at a pause":        {steps("25%,pause"), plantest.CrashesLate, "keeps crashing"},
 		"canary sickens":          {steps("25%,1m"), plantest.Sickens, "turned unready"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -139,6 +141,8 @@ func TestCrashAtStartKeepsTheBound(t *testing.T) {
 	plantest.Seeds(t, 20, func(t *testing.T, seed uint64) {
 		c := start(t, seed, replicas(8))
 		plantest.Apply(c, "web", plantest.Pick(c, bounds("25%", "25%"), bounds("1", "0"), bounds("0", "1"), bounds("100%", "0")))
+		plantest.Edit(c, "web", func(d *appsv1.Deployment) { d.Spec.MinReadySeconds = int32(seed % 2) })
+		c.Advance(time.Duration(c.Random.IntN(1000)) * time.Millisecond)
 		_, floor := limits(web(c).Spec)
 		c.Observe = func(_, _ view.Object) {
 			if good := len(c.Pods(plantest.Serving, plantest.Runs("v1"))); good < floor {
@@ -160,4 +164,26 @@ func TestChangeCause(t *testing.T) {
 	})
 	plantest.Apply(c, "web", undoTo(c, "app:2"), image("app:5"))
 	plantest.Expect(t, "a made-up cause is not inherited", causes(c)["7"], "image app: 2 -> 5")
+}
+
+func TestRollbackLeavesTheUsersPauseAlone(t *testing.T) {
+	c := start(t, 1, replicas(4), autoRollback, steps("25%,pause,50%,1h"))
+	plantest.Edit(c, "web", image(plantest.CrashesLate))
+	c.Advance(3 * time.Second)
+	plantest.Expect(t, "paused by its step", web(c).Spec.Paused, true)
+	plantest.Edit(c, "web", paused(false))
+	c.Settle()
+	plantest.Apply(c, "web", paused(true))
+	plantest.Expect(t, "rollbacks", len(c.Said("RolledBack")), 0)
+}
+
+func TestAnExportedManifestIsNoUndo(t *testing.T) {
+	c := start(t, 1, replicas(4), steps("25%,1h"))
+	plantest.Apply(c, "web", image("v2"))
+	plantest.Apply(c, "web", undoTo(c, "v1"))
+	exported := web(c).DeepCopy()
+	for _, name := range []string{"v3", "v4"} {
+		plantest.Apply(c, "web", func(d *appsv1.Deployment) { d.Annotations = exported.DeepCopy().Annotations; image(name)(d) })
+		plantest.Expect(t, name+" pods", len(c.Pods(plantest.Runs(name))), 1)
+	}
 }

@@ -67,7 +67,7 @@ func record(p *plan.Plan, r *view.Reader, w Workload, stored []*appsv1.Controlle
 	if len(stored) > 0 {
 		next = stored[len(stored)-1].Revision + 1
 	}
-	patch := patchFor(w.Template)
+	patch := patchFor(w)
 	for i, revision := range slices.Backward(stored) {
 		if !bytes.Equal(revision.Data.Raw, patch) && !equality.Semantic.DeepEqual(Template(revision), w.Template) {
 			continue
@@ -162,9 +162,14 @@ func Template(revision *appsv1.ControllerRevision) *corev1.PodTemplateSpec {
 }
 
 // patchFor returns the patch that `kubectl rollout undo` sends to restore the
-// template. kubectl compares it byte for byte with its own, whose keys are sorted.
-func patchFor(template *corev1.PodTemplateSpec) []byte {
-	replacement := fields(template)
+// template. kubectl compares it byte for byte with its own, whose keys are sorted, to say
+// that there is nothing to undo. A canary gives that up for a note that tells an undo from an edit.
+func patchFor(w Workload) []byte {
+	replacement := fields(w.Template)
 	replacement["$patch"] = "replace"
-	return encode(map[string]any{"spec": map[string]any{"template": replacement}})
+	patch := map[string]any{"spec": map[string]any{"template": replacement}}
+	if annotations.Canary(w.Owner) != nil {
+		patch["metadata"] = map[string]any{"annotations": map[string]string{annotations.NotesKey: annotations.Notes{}.String()}}
+	}
+	return encode(patch)
 }

@@ -61,9 +61,10 @@ func Controller[T view.Object](name string, planFor func(plan.Pass, T) plan.Plan
 }
 
 // Passed reports whether the rollout of a revision, whose pods are given, may
-// count on them. A workload's own minReadySeconds takes the place of the soak.
+// count on them. A workload's own minReadySeconds takes the place of the soak,
+// unless it is 1: that counts from a time that is rounded down, and can be over at once.
 func Passed(judge podset.Judge, workload view.Object, revision int64, pods []*corev1.Pod) bool {
-	if judge.MinReadySeconds > 0 {
+	if judge.MinReadySeconds > 1 {
 		return true
 	}
 	next := &soakRecord{rollout: rollout{workload.GetUID(), revision}, seen: map[spell]time.Time{}}

@@ -1,11 +1,13 @@
 package statefulset
 
 import (
+	"encoding/json"
 	"testing"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/strategicpatch"
 
 	"coracle/controlplane/annotations"
 	"coracle/controlplane/plan/plantest"
@@ -60,4 +62,30 @@ func TestUndoOfARevisionThatFailedAfterItsRollout(t *testing.T) {
 		plantest.Apply(c, "web", image("v1"))
 		plantest.Expect(t, bad, images(c), "0:v1 1:v1 2:v1")
 	}
+}
+
+// undoTo does what `kubectl rollout undo --to-revision` does.
+func undoTo(t *testing.T, c *plantest.Cluster, number int64) change {
+	return func(s *appsv1.StatefulSet) {
+		for _, stored := range plantest.All[*appsv1.ControllerRevision](c) {
+			if stored.Revision == number {
+				live, _ := json.Marshal(s)
+				patched, err := strategicpatch.StrategicMergePatch(live, stored.Data.Raw, s)
+				*s = appsv1.StatefulSet{}
+				plantest.Expect(t, "errors", []error{err, json.Unmarshal(patched, s)}, []error{nil, nil})
+			}
+		}
+	}
+}
+
+func TestUndoToAnUnfinishedRevisionSkipsTheSteps(t *testing.T) {
+	c := start(t, 1, canaryOfOne)
+	plantest.Apply(c, "web", image("v2"), image("v3"), image("v2"))
+	plantest.Expect(t, "an edit takes them", images(c), "0:v1 1:v1 2:v2")
+	plantest.Apply(c, "web", undoTo(t, c, 4))
+	plantest.Expect(t, "as does an undo that changes nothing", images(c), "0:v1 1:v1 2:v2")
+	plantest.Apply(c, "web", undoTo(t, c, 3))
+	plantest.Expect(t, "an undo", images(c), "0:v3 1:v3 2:v3")
+	plantest.Apply(c, "web", image("v4"))
+	plantest.Expect(t, "the next edit", images(c), "0:v3 1:v3 2:v4")
 }
