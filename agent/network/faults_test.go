@@ -100,3 +100,32 @@ func TestPodTrafficPassesDockersChain(t *testing.T) {
 		t.Errorf("want two rules for the pod range:\n%s", chain)
 	}
 }
+
+// The chains have the shapes that the two programs give them, and each cure is the rules that its commands add.
+func TestUfwAndFirewalldAreNamedWithTheirOwnCommands(t *testing.T) {
+	n := newCluster(t, 1).nodes[0]
+	client, server := n.attach("client"), n.run("server")
+	for _, firewall := range []struct{ chains, command, cure string }{{
+		`add table ip filter; add chain ip filter ufw-user-forward; add chain ip filter DOCKER-USER
+		add chain ip filter FORWARD { type filter hook forward priority 0; policy drop; }; add rule ip filter FORWARD jump ufw-user-forward`,
+		"ufw route allow from 10.244.0.0/16", "add rule ip filter ufw-user-forward ip saddr 10.244.0.0/16 accept",
+	}, {
+		`add table inet firewalld; add chain inet firewalld filter_FORWARD_ZONES
+		add chain inet firewalld filter_FORWARD { type filter hook forward priority 10; }
+		add rule inet firewalld filter_FORWARD jump filter_FORWARD_ZONES; add rule inet firewalld filter_FORWARD reject`,
+		"--zone=trusted --add-source=10.244.0.0/16", "add rule inet firewalld filter_FORWARD_ZONES ip saddr 10.244.0.0/16 accept",
+	}} {
+		blocker := func() (message string) {
+			n.call("Blocker", struct{}{}, &message)
+			return message
+		}
+		n.sh("nft '%s'", firewall.chains)
+		eventually(t, "the cure has: "+firewall.command, func() bool { return strings.Contains(blocker(), firewall.command) })
+		if client.answers(server.at(8080)) {
+			t.Errorf("the agent opened a firewall that is the user's: %s", firewall.chains)
+		}
+		n.sh("nft '%s'", firewall.cure)
+		eventually(t, "the cure is noticed", func() bool { return blocker() == "" })
+		client.reaches(server.at(8080), server.host, client.ip)
+	}
+}

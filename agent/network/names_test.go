@@ -1,12 +1,16 @@
 package network_test
 
 import (
+	"errors"
+	"fmt"
 	"net"
+	"slices"
 	"syscall"
 	"testing"
 	"time"
 
 	"github.com/miekg/dns"
+	"golang.org/x/sync/errgroup"
 
 	"coracle/proto"
 )
@@ -103,4 +107,51 @@ func TestOtherNodesAnswerWhileTheAgentIsDown(t *testing.T) {
 	n.start()
 	// Only a pod's own node knows its namespace.
 	client.resolves(firstNameserver, "web.", "10.96.0.80")
+}
+
+// Like glibc, each client sends A and AAAA together from a new port. None tries
+// again, so one lost packet, which would cost a real client 5 s, fails the test.
+func TestNoneOfAHundredThousandLookUpsIsLost(t *testing.T) {
+	c := newCluster(t, 2)
+	n := c.nodes[0]
+	client := n.attach("client")
+	c.set(web())
+	t.Log("the slowest of 100,000 took", client.lookUpInParallel(100_000))
+	// Now they are translated, which is where Kubernetes' conntrack race lies.
+	n.kill()
+	t.Log("with the agent dead, the slowest of 10,000 took", client.lookUpInParallel(10_000))
+}
+
+func (h *host) lookUpInParallel(count int) (slowest time.Duration) {
+	const clients = 250
+	took := make([]time.Duration, count/2)
+	var all errgroup.Group
+	all.SetLimit(clients)
+	h.do(func() {
+		for i := range took {
+			conn := &dns.Conn{Conn: must(net.Dial("udp", firstNameserver))}
+			all.Go(func() (err error) {
+				defer conn.Close()
+				took[i], err = lookUpBoth(conn, "web.default.svc.cluster.local.")
+				return err
+			})
+		}
+	})
+	if err := all.Wait(); err != nil {
+		h.t.Fatal(err)
+	}
+	return slices.Max(took)
+}
+
+func lookUpBoth(conn *dns.Conn, name string) (time.Duration, error) {
+	began := time.Now()
+	err := errors.Join(conn.SetDeadline(began.Add(deadline)),
+		conn.WriteMsg(new(dns.Msg).SetQuestion(name, dns.TypeA)), conn.WriteMsg(new(dns.Msg).SetQuestion(name, dns.TypeAAAA)))
+	for i := 0; i < 2 && err == nil; i++ {
+		var reply *dns.Msg
+		if reply, err = conn.ReadMsg(); err == nil && (reply.Rcode != dns.RcodeSuccess || (reply.Question[0].Qtype == dns.TypeA) != (len(reply.Answer) == 1)) {
+			err = fmt.Errorf("wrong answer: %s", reply)
+		}
+	}
+	return time.Since(began), err
 }
