@@ -3,7 +3,7 @@
 
 LONG = $(if $(DURATION),E2E_DURATION=$(DURATION)) $(GO) test -count=1 -timeout=0 ./test/e2e -long -parallel=1 -v -run
 
-.PHONY: saturation soak outages crashes
+.PHONY: saturation soak outages crashes witness
 saturation: root
 	$(LONG) 'Scripts/chaos_saturation$$'
 soak: root
@@ -12,3 +12,5 @@ outages: root
 	$(LONG) 'Scripts/lab_outages$$'
 crashes: root
 	$(LONG) 'Scripts/pods_crashes$$'
+witness: root
+	$(LONG) TwoCopies

@@ -141,7 +141,5 @@ func clusterRules() []*rule {
 		warn("Pod Security Standards are not enforced",
 			keyed("labels", func(meta *metav1.ObjectMeta) map[string]string { return meta.Labels }, "pod-security.kubernetes.io/*")),
 		warn("a pod may mount any Secret of its namespace", annotated("kubernetes.io/enforce-mountable-secrets")),
-		warn("this feature is not built yet",
-			annotated("coracle/failover")),
 	}
 }
