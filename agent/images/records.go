@@ -34,7 +34,7 @@ func releaseBuffers() {
 	debug.FreeOSMemory()
 }
 
-// record gives an unpacked image its ID and its name. A name that was once
+// record gives an unpacked image its ID and its name. A name or ID that was once
 // imported stays marked so.
 func (s *Store) record(ctx context.Context, name reference.Named, target imagespec.Descriptor, imported bool) (*Image, error) {
 	s.records.Lock()
@@ -43,7 +43,7 @@ func (s *Store) record(ctx context.Context, name reference.Named, target imagesp
 	if imported {
 		named.Labels = map[string]string{importedLabel: "true"}
 	}
-	if _, err := s.put(ctx, images.Image{Name: idOf(name, target), Target: target}); err != nil {
+	if _, err := s.put(ctx, images.Image{Name: idOf(name, target), Target: target, Labels: named.Labels}); err != nil {
 		return nil, err
 	}
 	named, err := s.put(ctx, named)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -15,6 +16,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/google/go-containerregistry/pkg/name"
+	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"golang.org/x/sys/unix"
 
 	"coracle/agent/images"
@@ -134,9 +137,11 @@ func TestFullDisk(t *testing.T) {
 	check(os.Mkdir(config.DataDir, 0o700))
 	check(unix.Mount("disk", config.DataDir, "tmpfs", 0, "size=32m"))
 	n := newNodeWith(t, config)
-	// The second import leaves the first one's image with no name.
-	must(n.Images.Import(t.Context(), archiveOf("app", versioned("old"))))
-	old := must(n.Images.Get(t.Context(), "app"))
+	server := httptest.NewServer(quietRegistry())
+	defer server.Close()
+	pulled := strings.TrimPrefix(server.URL, "http://") + "/app"
+	check(remote.Write(must(name.NewTag(pulled)), versioned("pulled")))
+	must(n.Images.Pull(t.Context(), pulled, nil))
 	must(n.Images.Import(t.Context(), archiveOf("app", versioned("new"))))
 
 	line := strings.Repeat("x", 1023) + "\n"
@@ -155,7 +160,7 @@ func TestFullDisk(t *testing.T) {
 	check(unix.Statfs(config.DataDir, &disk))
 	check(os.WriteFile(config.DataDir+"/ballast", make([]byte, int64(disk.Bavail)*disk.Bsize-2<<20), 0o600))
 	n.FreeDisk(t.Context(), time.Now().Add(time.Hour))
-	if _, err := n.Images.Get(t.Context(), old.ID); !errors.Is(err, images.ErrNotPresent) {
+	if _, err := n.Images.Get(t.Context(), pulled); !errors.Is(err, images.ErrNotPresent) {
 		t.Errorf("looking for the unused image gave %v", err)
 	}
 	expect(t, "the imported image", n.versionOf("app"), "new")

@@ -29,6 +29,8 @@ import (
 	"coracle/agent/images"
 )
 
+func quietRegistry() http.Handler { return registry.New(registry.Logger(log.New(io.Discard, "", 0))) }
+
 func versioned(version string) v1.Image {
 	return busybox(v1.Config{}, layer(map[string]string{"version": version}))
 }
@@ -80,13 +82,14 @@ func TestImport(t *testing.T) {
 	n.startAgent()
 	expect(t, "version after failed imports", n.versionOf("app:1"), "oci")
 	expect(t, "imported", must(n.Images.Get(t.Context(), "app:1")).Imported, true)
+	expect(t, "imported, by digest", must(n.Images.Get(t.Context(), must(n.Images.Get(t.Context(), "app:1")).ID)).Imported, true)
 }
 
 func TestPullAndCleanUp(t *testing.T) {
 	t.Parallel()
 	n := newNode(t, "")
 	var downloads atomic.Int32
-	store := registry.New(registry.Logger(log.New(io.Discard, "", 0)))
+	store := quietRegistry()
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Method == http.MethodGet && strings.Contains(r.URL.Path, "/blobs/") {
 			downloads.Add(1)
@@ -129,7 +132,7 @@ func TestPullAndCleanUp(t *testing.T) {
 func TestPullTrustsConfiguredCA(t *testing.T) {
 	t.Parallel()
 	n := newNode(t, "")
-	server := httptest.NewUnstartedServer(registry.New(registry.Logger(log.New(io.Discard, "", 0))))
+	server := httptest.NewUnstartedServer(quietRegistry())
 	server.Config.ErrorLog = log.New(io.Discard, "", 0)
 	server.StartTLS()
 	defer server.Close()
