@@ -2,7 +2,7 @@
 # Installs what this machine lacks for a job: Debian packages on the machine,
 # other programs in .tools/bin.
 #
-#   install.sh lab | test | lint | generate | peer ...
+#   install.sh lab | test | lint | generate | peer | kernel ...
 set -euo pipefail
 cd "$(dirname "$0")/.."
 tools=$PWD/.tools
@@ -106,6 +106,7 @@ for job; do
     lint) for_lint ;;
     generate) for_generate ;;
     peer) for_peer ;;
+    kernel) for_lab && debian qemu-system-x86_64=qemu-system-x86 mke2fs=e2fsprogs ;;
     *) sed -n '2,5s/^# \?//p' "$0" >&2 && exit 2 ;;
   esac
 done

@@ -14,3 +14,8 @@ crashes: root
 	$(LONG) 'Scripts/pods_crashes$$'
 witness: root
 	$(LONG) TwoCopies
+
+.PHONY: test-kernel
+test-kernel: root build images
+	@scripts/install.sh kernel
+	test/kernel/boot.sh

@@ -92,9 +92,9 @@ func identify(pid int) (process Process, alive bool) {
 		return Process{}, false
 	}
 	bootID, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
-	// The fields after the command's name begin with the third, the state.
+	// The command's name may hold anything, so fields are counted from its end.
 	fields := strings.Fields(string(stat[strings.LastIndexByte(string(stat), ')')+1:]))
-	const state, startTime = 3 - 3, 22 - 3
+	const state, startTime = 0, 19
 	started, _ := strconv.ParseUint(fields[startTime], 10, 64)
 	return Process{PID: pid, Started: started, BootID: strings.TrimSpace(string(bootID))}, fields[state] != "Z"
 }
