@@ -5,7 +5,6 @@ package fence
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"math/rand/v2"
 	"sync"
@@ -20,8 +19,6 @@ import (
 	"coracle/internal/wakeup"
 )
 
-var errUnwanted = errors.New("the pod was deleted while it waited for the fence")
-
 // Fence is safe for concurrent use. Until Start has returned, only Serve may be called.
 type Fence struct {
 	log     *slog.Logger
@@ -33,10 +30,9 @@ type Fence struct {
 	// attaching keeps orders from being confirmed while a pod that they would gate is getting its network.
 	attaching sync.RWMutex
 
-	mu       sync.Mutex
-	holder   *holder.Holder
-	assigned map[types.UID]assignment.Assignment
-	changed  chan struct{} // closed and replaced by each change of the two above
+	mu      sync.Mutex
+	holder  *holder.Holder
+	changed chan struct{} // closed and replaced by each change that may open a gate
 }
 
 // New returns a fence that does nothing before Start.
@@ -58,10 +54,9 @@ func (f *Fence) Start(ctx context.Context, net *network.Network) bool {
 
 // Assign sets all of the node's pods.
 func (f *Fence) Assign(all map[types.UID]assignment.Assignment) {
-	f.change(func() {
-		f.assigned = all
-		f.holder.Keep(func(pod string) bool { return all[types.UID(pod)].Pod != nil })
-	})
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.holder.Keep(func(pod string) bool { return all[types.UID(pod)].Pod != nil })
 }
 
 // Attach gives the pod its network, behind a shut gate if it is fenced.
@@ -81,13 +76,10 @@ func (f *Fence) Attach(pod *corev1.Pod, wanted network.Pod) (network.Attachment,
 func (f *Fence) AwaitOpen(ctx context.Context, pod *corev1.Pod) error {
 	for {
 		f.mu.Lock()
-		cutOff, latest, changed := f.holder.CutOff(pod, time.Now()), f.assigned[pod.UID].Pod, f.changed
+		cutOff, changed := f.holder.CutOff(pod, time.Now()), f.changed
 		f.mu.Unlock()
 		if !cutOff {
 			return nil
-		}
-		if latest == nil || latest.DeletionTimestamp != nil {
-			return errUnwanted
 		}
 		select {
 		case <-changed:

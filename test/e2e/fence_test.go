@@ -26,7 +26,7 @@ type witness struct {
 
 type testimony struct {
 	process, node string
-	at        time.Time
+	at            time.Time
 }
 
 func (w *witness) listen(packets net.PacketConn) {
