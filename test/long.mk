@@ -3,6 +3,11 @@
 
 LONG = $(if $(DURATION),E2E_DURATION=$(DURATION)) $(GO) test -count=1 -timeout=0 ./test/e2e -long -parallel=1 -v -run
 
+.PHONY: servers
+servers: root
+	$(LONG) 'Scripts/servers_(history|crash)$$'
+	$(GO) test -count=1 -timeout=0 ./controlplane/store -v -run ManyUpdates -updates 1000000
+
 .PHONY: saturation soak outages crashes witness
 saturation: root
 	$(LONG) 'Scripts/chaos_saturation$$'

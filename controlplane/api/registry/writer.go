@@ -82,7 +82,7 @@ func (r *resource) write(ctx context.Context, manager string, write plan.Write) 
 		}
 		r.kind.Default(object)
 		object.(metav1.Object).SetManagedFields(nil)
-		return way.fields.UpdateNoErrors(old, object, manager), nil
+		return way.recordOwners(old, object, manager)
 	})
 	stored, _, err := way.updater.Update(ctx, name, update, nil, nil, false, &metav1.UpdateOptions{})
 	return stored, err
