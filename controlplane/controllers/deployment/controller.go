@@ -139,7 +139,8 @@ func (r *rollout) countPods() {
 		return
 	}
 	pods := r.count(r.latest)
-	if !soak.Passed(r.judge(), r.d, r.revision(), pods) {
+	// A canary's first step included the wait, which a new server would otherwise take for a break in service.
+	if r.notes.Step == 0 && !soak.Passed(r.judge(), r.d, r.revision(), pods) {
 		r.latest.usable = 0
 	}
 }

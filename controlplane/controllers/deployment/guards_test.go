@@ -187,3 +187,11 @@ func TestAnExportedManifestIsNoUndo(t *testing.T) {
 		plantest.Expect(t, name+" pods", len(c.Pods(plantest.Runs(name))), 1)
 	}
 }
+
+func TestCanaryWaitRunsOnThroughARestart(t *testing.T) {
+	c := start(t, 1, replicas(4), steps("25%,10m"))
+	plantest.Apply(c, "web", image("v2"))
+	c.Restart()
+	c.Advance(6 * time.Minute)
+	plantest.Expect(t, "ReplicaSets", history(c), "1:v1=0 2:v2=4")
+}

@@ -89,3 +89,11 @@ func TestUndoToAnUnfinishedRevisionSkipsTheSteps(t *testing.T) {
 	plantest.Apply(c, "web", image("v4"))
 	plantest.Expect(t, "the next edit", images(c), "0:v3 1:v3 2:v4")
 }
+
+func TestCanaryWaitRunsOnThroughARestart(t *testing.T) {
+	c := start(t, 1, annotate(annotations.CanaryKey, "30%,10m"))
+	plantest.Apply(c, "web", image("v2"))
+	c.Restart()
+	c.Advance(6 * time.Minute)
+	plantest.Expect(t, "pods", images(c), "0:v2 1:v2 2:v2")
+}

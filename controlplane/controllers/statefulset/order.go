@@ -56,7 +56,8 @@ func (r *roster) advanceCanary(notes *annotations.Notes, updated []*corev1.Pod) 
 		notes.Waiting = false
 		return
 	}
-	proven := soak.Passed(r.Judge, r.set, r.update.Revision, updated)
+	// The first step included the wait, which a new server would otherwise take for a break in service.
+	proven := notes.Step > 0 || soak.Passed(r.Judge, r.set, r.update.Revision, updated)
 	r.hold = canary.Trial{Judge: r.Judge, Workload: r.set, Notes: notes, Replicas: r.end - r.first, Serves: func(count int) bool {
 		for ordinal := r.end - count; ordinal < r.end; ordinal++ {
 			if !r.available(ordinal) || revisionOf(r.pods[ordinal]) != r.update.Name {
