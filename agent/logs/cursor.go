@@ -7,14 +7,18 @@ import (
 	"io/fs"
 	"os"
 	"slices"
+	"time"
 )
 
-// cursor is a reader's place in a log. It survives rotation, and jumps over
-// segments that were deleted before it got to them.
+const skipNotice = "coracle: output is missing here: it was rotated away before it was read\n"
+
+// cursor is a reader's place in a log. It survives rotation, and says when it
+// jumps over segments that were deleted before it got to them.
 type cursor struct {
 	dir string
 	// segment is the open segment, or else the first that may be opened.
 	segment int
+	begun   bool
 	file    *os.File
 	offset  int64
 	reader  *bufio.Reader
@@ -53,7 +57,14 @@ func (c *cursor) readSegment(number int, visit func(record) error) error {
 		} else if err != nil {
 			return err
 		}
-		c.file, c.segment, c.offset = file, number, 0
+		skipped := c.begun && number > c.segment+1
+		c.file, c.segment, c.offset, c.begun = file, number, 0, true
+		if skipped {
+			notice := record{stamp: time.Now().UTC().AppendFormat(nil, timeFormat), stderr: true, endsLine: true, text: []byte(skipNotice)}
+			if err := visit(notice); err != nil {
+				return err
+			}
+		}
 	}
 	return c.readOn(visit)
 }

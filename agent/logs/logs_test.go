@@ -85,3 +85,25 @@ func TestOldSegmentsGo(t *testing.T) {
 		t.Errorf("after a trim, got %q", got)
 	}
 }
+
+func TestRotationTearsNoLine(t *testing.T) {
+	w := writer{dir: t.TempDir(), segmentBytes: 1000}
+	defer w.close()
+	slow := newCursor(w.dir)
+	defer slow.close()
+	var followed string
+	follow := func(r record) error { followed += string(r.text); return nil }
+	const line = "0123456789\n"
+	for chunk := range slices.Chunk([]byte(strings.Repeat(line, 1000)), 7*len(line)+1) {
+		if w.write(time.Now(), Stdout, chunk); followed == "" {
+			_ = slow.advance(follow)
+		}
+	}
+	_ = slow.advance(follow)
+	if rest := strings.ReplaceAll(printed(t, w.dir, Options{}), line, ""); rest != "" {
+		t.Errorf("besides whole lines, the log holds %q", rest)
+	}
+	if rest := strings.ReplaceAll(followed, line, ""); rest != skipNotice {
+		t.Errorf("besides whole lines, a slow reader got %q", rest)
+	}
+}

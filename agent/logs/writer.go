@@ -1,6 +1,7 @@
 package logs
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"os"
@@ -19,7 +20,24 @@ type writer struct {
 	failure error
 }
 
+// write ends a full segment at the end of a line, so that deleting it tears
+// none. A line that is a tenth of a segment long is not waited for.
 func (w *writer) write(now time.Time, stream string, chunk []byte) {
+	if w.size+int64(len(chunk)) >= w.segmentBytes {
+		if end := bytes.LastIndexByte(chunk, '\n') + 1; end > 0 {
+			w.append(now, stream, chunk[:end])
+			w.close()
+			chunk = chunk[end:]
+		} else if w.size >= w.segmentBytes+w.segmentBytes/10 {
+			w.close()
+		}
+	}
+	if len(chunk) > 0 {
+		w.append(now, stream, chunk)
+	}
+}
+
+func (w *writer) append(now time.Time, stream string, chunk []byte) {
 	buffer := buffers.Get().(*[]byte)
 	defer buffers.Put(buffer)
 	records := (*buffer)[:0]
@@ -38,7 +56,7 @@ func (w *writer) write(now time.Time, stream string, chunk []byte) {
 }
 
 func (w *writer) store(records []byte) error {
-	if w.file == nil || w.size >= w.segmentBytes {
+	if w.file == nil {
 		if err := w.openSegment(); err != nil {
 			return err
 		}
@@ -54,9 +72,7 @@ func (w *writer) store(records []byte) error {
 
 // openSegment opens the newest segment, or a new one if that is full.
 func (w *writer) openSegment() error {
-	w.close()
 	number := 0
-	w.size = 0
 	if numbers := segments(w.dir); len(numbers) > 0 {
 		number = numbers[len(numbers)-1]
 		if info, err := os.Stat(segmentPath(w.dir, number)); err == nil && info.Size() < w.segmentBytes {
@@ -74,6 +90,6 @@ func (w *writer) openSegment() error {
 func (w *writer) close() {
 	if w.file != nil {
 		w.file.Close()
-		w.file = nil
 	}
+	w.file, w.size = nil, 0
 }
