@@ -74,6 +74,7 @@ func Run(ctx context.Context, log *slog.Logger, config Config) error {
 		return err
 	}
 	a.status = nodestatus.NewReporter(node, a.link.ReportNode)
+	a.reportPressure()
 	parts, ctx := errgroup.WithContext(ctx)
 	parts.Go(func() error { return a.runtime.Run(ctx) })
 	parts.Go(func() error { return a.link.Run(ctx, a.serveSession) })

@@ -86,8 +86,15 @@ func (a *agent) reportUsage(ctx context.Context) error {
 		} else {
 			a.link.ReportUsage(used)
 		}
+		a.reportPressure()
 		return nil
 	})
+}
+
+func (a *agent) reportPressure() {
+	if err := a.status.Pressure(a.DataDir); err != nil {
+		a.log.Warn("pressure not measured", "cause", err)
+	}
 }
 
 // dialPod connects to a port on the pod's loopback, which for a hostNetwork pod is the node's.
