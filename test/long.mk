@@ -24,3 +24,7 @@ witness: root
 test-kernel: root build images
 	@scripts/install.sh kernel
 	test/kernel/boot.sh
+
+.PHONY: rollouts
+rollouts: root
+	$(LONG) 'Scripts/rollout_(soak|traffic)$$'
