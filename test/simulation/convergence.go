@@ -78,12 +78,14 @@ func (n *node) leftover() string {
 // mayWait reports whether the workload has a right to wait for a node that is out of reach.
 func (w *world) mayWait(load *workload) bool {
 	lost := func(node string) bool { return node != "" && !w.nodeNamed(node).reachable() }
+	fenced, newVolume := load.failover()
 	for _, pod := range w.pods {
-		if w.workloadOf(pod) == load && lost(pod.Spec.NodeName) && (load.kind == stateful || load.kind == recreate) && !outOfService(w, w.nodeNamed(pod.Spec.NodeName)) {
+		if !fenced && (load.kind == stateful || load.kind == recreate) &&
+			w.workloadOf(pod) == load && lost(pod.Spec.NodeName) && !outOfService(w, w.nodeNamed(pod.Spec.NodeName)) {
 			return true
 		}
 	}
-	return load.volumes && slices.ContainsFunc(plantest.All[*corev1.PersistentVolume](w.Cluster), func(volume *corev1.PersistentVolume) bool {
+	return load.volumes && !newVolume && slices.ContainsFunc(plantest.All[*corev1.PersistentVolume](w.Cluster), func(volume *corev1.PersistentVolume) bool {
 		return lost(volume.Annotations[localvolume.NodeAnnotation])
 	})
 }
@@ -116,6 +118,9 @@ func (w *world) problemWith(load *workload) string {
 	for _, n := range w.nodes {
 		if routed := n.routes(load.name); n.reachable() && !slices.Equal(routed, addresses) {
 			return fmt.Sprintf("is at %v, but %s routes to %v", addresses, n.name, routed)
+		}
+		if n.reachable() && slices.ContainsFunc(n.dropped, func(ip string) bool { return slices.Contains(addresses, ip) }) {
+			return fmt.Sprintf("is at %v, but %s drops %v", addresses, n.name, n.dropped)
 		}
 	}
 	return ""

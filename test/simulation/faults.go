@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"coracle/controlplane/fence/identity"
 	"coracle/controlplane/plan/plantest"
 )
 
@@ -90,7 +91,7 @@ func (w *world) harmNode() {
 	case "power off":
 		n.powerOff()
 	case "cut":
-		n.up.cut, n.down.cut = true, true
+		n.cutOff()
 	case "mute":
 		n.up.cut = true
 	case "deafen":
@@ -130,17 +131,39 @@ func (w *world) heal(n *node) {
 }
 
 // harmPod deletes a pod, or crashes its container.
-func (w *world) harmPod() {
+func (w *world) harmPod() { w.harmPodOn(pick(w, w.nodes...)) }
+
+// pileOn strikes several times while a node that is cut off still has a lease,
+// which separate moves would seldom do.
+func (w *world) pileOn() {
 	n := pick(w, w.nodes...)
+	w.log("cut %s", n.name)
+	w.disturbed = true
+	n.cutOff()
+	for range 3 {
+		w.wait(w.between(0, 800*time.Millisecond))
+		pick(w, func() { w.harmPodOn(n) }, func() { w.harmPodOn(n) }, w.harmServer, w.edit)()
+	}
+	w.wait(w.between(0, 8*time.Second))
+}
+
+func (n *node) cutOff() { n.up.cut, n.down.cut = true, true }
+
+func (w *world) harmPodOn(n *node) {
 	if len(n.sandboxes) == 0 || n.machine.frozen || !w.server.running() {
 		return
 	}
 	w.disturbed = true
-	if box := pick(w, sorted(n.sandboxes)...); w.chance(50) {
+	if box := pick(w, sorted(n.sandboxes)...); w.chance(35) {
 		w.log("crash %s", box.pod.Name)
 		n.endRun(box, 1)
 	} else {
-		w.log("delete %s", box.pod.Name)
-		plantest.Delete[*corev1.Pod](w.Cluster, box.pod.Name, metav1.DeleteOptions{})
+		var options metav1.DeleteOptions
+		// Only behind the fence is it safe to delete any pod by force.
+		if pod := plantest.Get[*corev1.Pod](w.Cluster, box.pod.Name); pod != nil && identity.Gated(pod) && w.chance(80) {
+			options.GracePeriodSeconds = new(int64(0))
+		}
+		w.log("delete %s, by force: %t", box.pod.Name, options.GracePeriodSeconds != nil)
+		plantest.Delete[*corev1.Pod](w.Cluster, box.pod.Name, options)
 	}
 }

@@ -118,21 +118,27 @@ func (w *world) serves(pod *corev1.Pod) bool {
 }
 
 // networked reports whether a sandbox, which may be nil, runs and can send packets.
-func (n *node) networked(box *sandbox) bool { return box != nil && box.live() != nil && box.ip != "" }
+func (n *node) networked(box *sandbox) bool {
+	return box != nil && box.live() != nil && box.ip != "" && (box.gate == nil || n.localTime().Before(box.gate.shutsAt))
+}
 
 // checkIdentity: one network per identity. A StatefulSet's pod has its name, and
-// two versions of a Recreate Deployment count as one identity.
+// two versions of a Recreate Deployment count as one identity, as do,
+// behind the fence, more pods than it has replicas.
 func (w *world) checkIdentity(n *node, box *sandbox) {
 	load := w.workloadOf(box.pod)
 	if load == nil || !n.networked(box) {
 		return
 	}
+	fenced, _ := load.failover()
+	copies := int32(1)
 	for _, elsewhere := range w.nodes {
 		for _, other := range sorted(elsewhere.sandboxes) {
 			if other == box || w.workloadOf(other.pod) != load || !elsewhere.networked(other) {
 				continue
 			}
-			if load.kind == stateful && other.pod.Name == box.pod.Name ||
+			if copies++; fenced && copies > load.ceiling && load.kind == recreate ||
+				load.kind == stateful && other.pod.Name == box.pod.Name ||
 				load.kind == recreate && other.pod.Spec.Containers[0].Image != box.pod.Spec.Containers[0].Image {
 				w.Fatalf("two networks for one identity: %s on %s and %s on %s", box.pod.Name, n.name, other.pod.Name, elsewhere.name)
 			}
@@ -158,7 +164,10 @@ func (w *world) witnessStart(n *node, box *sandbox, volume *corev1.PersistentVol
 
 func (w *world) witnessClaimDeletion(author string, claim *corev1.PersistentVolumeClaim, before view.Object) {
 	if author != "" && before.GetDeletionTimestamp() == nil {
-		w.Fatalf("volume lost: %s deleted the claim %s", author, claim.Name)
+		if _, newVolume := w.workloadOf(claim).failover(); !newVolume {
+			w.Fatalf("volume lost: %s deleted the claim %s", author, claim.Name)
+		}
+		w.written["the claim left behind with "+claim.Spec.VolumeName] = w.written[claim.Name]
 	}
 	delete(w.written, claim.Name)
 }

@@ -59,6 +59,7 @@ type link struct {
 	feed     *table.Feed
 	updates  uint64
 	reported map[view.Key]bool
+	ordersFeed
 }
 
 // toServer delivers unless the server has let go of the link, in which case it says so.
@@ -92,6 +93,7 @@ func (n *node) hangUp() {
 		l.toServer(func() { n.server.drop(n.name) })
 	}
 	n.link = nil
+	n.holder.Disconnected()
 }
 
 func (n *node) dial() {

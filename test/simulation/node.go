@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"coracle/agent/fence/holder"
 	"coracle/controlplane/reports"
 	"coracle/proto"
 )
@@ -26,9 +27,14 @@ type node struct {
 	sandboxes map[types.UID]*sandbox
 	folders   map[string]bool
 	services  map[string]*proto.Service
+	dropped   []string
 
 	// What the agent remembers.
-	link    *link
+	link   *link
+	holder *holder.Holder
+	// ordered says that this run of the agent has had orders.
+	ordered bool
+	nextAsk *timer
 	rows    map[string]any
 	workers map[types.UID]*worker
 	outbox  map[types.UID]*reports.PodReport
@@ -73,16 +79,18 @@ func (n *node) powerOff() {
 	n.machine.end()
 	n.agent.end()
 	n.thaw(n.machine.freezer)
-	n.link, n.services = nil, nil
+	n.link, n.services, n.dropped = nil, nil, nil
 	for _, box := range n.sandboxes {
 		box.exit(255, n.localTime())
-		box.ip = ""
+		box.detach()
 	}
 }
 
 func (n *node) startAgent() {
 	n.agent.begin()
 	n.rows, n.workers, n.outbox = nil, map[types.UID]*worker{}, map[types.UID]*reports.PodReport{}
+	n.holder, n.ordered = holder.New(kernel{n}, n.Random.Uint32()), false
+	n.nextAsk = &timer{world: n.world, owner: &n.agent, do: n.ask}
 	n.dial()
 }
 
@@ -128,6 +136,7 @@ func (n *node) takeUpdate(update *proto.Update) {
 		}
 	}
 	maps.DeleteFunc(n.outbox, func(uid types.UID, _ *reports.PodReport) bool { return assigned[uid] == nil })
+	n.holder.Keep(func(pod string) bool { return assigned[types.UID(pod)] != nil })
 	n.dispatch(assigned, volumes)
 }
 

@@ -6,10 +6,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"coracle/controlplane/annotations"
 	"coracle/controlplane/plan/plantest"
 )
 
-const movesPerSeed = 7
+const movesPerSeed = 6
 
 // play deploys, makes random moves, and expects the cluster to converge: in half
 // of the seeds first with one node's faults unhealed, and then with none.
@@ -23,7 +24,7 @@ func (w *world) play() {
 	// Node faults excuse a rollout from its bounds, so some seeds have none.
 	moves := []func(){w.edit, w.edit, w.harmServer, w.crashAgent}
 	if w.chance(75) {
-		moves = append(moves, w.harmNode, w.harmNode, w.harmNode, w.harmPod, w.operate)
+		moves = append(moves, w.harmNode, w.harmNode, w.harmNode, w.pileOn, w.harmPod, w.operate)
 	}
 	for range movesPerSeed {
 		pick(w, moves...)()
@@ -60,14 +61,20 @@ func (w *world) pause() time.Duration {
 
 func (w *world) randomWorkload() *workload {
 	load := &workload{kind: pick(w, rolling, rolling, rolling, recreate, stateful, stateful, stateful, daemon, job), replicas: 1 + w.Random.Int32N(3), image: "v1"}
-	load.minReady = pick[int32](w, 0, 0, 0, 2)
+	load.minReady, load.annotations = pick[int32](w, 0, 0, 0, 2), map[string]string{}
 	switch load.kind {
 	case rolling:
 		if load.surge, load.unavailable = w.Random.Int32N(3), w.Random.Int32N(2); load.surge == 0 {
 			load.unavailable = 1
 		}
+	case recreate:
+		if w.chance(50) {
+			load.annotations[annotations.FailoverKey] = "fence"
+		}
 	case stateful:
-		load.parallel, load.volumes = w.chance(50), w.chance(60)
+		if load.parallel, load.volumes = w.chance(50), w.chance(50); w.chance(65) {
+			load.annotations[annotations.FailoverKey] = pick(w, "fence", "fence,new-volume")
+		}
 	case job:
 		load.image, load.replicas = plantest.Succeeds, 4
 	}

@@ -9,6 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/clock"
 
+	"coracle/controlplane/controllers"
+	"coracle/controlplane/fence/ledger"
 	"coracle/controlplane/gateway/pulses"
 	"coracle/controlplane/gateway/table"
 	"coracle/controlplane/plan"
@@ -23,6 +25,7 @@ const lostAfter = 3 * time.Second
 type server struct {
 	*world
 	process
+	term   ledger.Term
 	pulses *pulses.Pulses
 	links  map[string]*link
 	// noSoonerThan is when it can be back from a loss of power.
@@ -30,7 +33,14 @@ type server struct {
 }
 
 func (s *server) start() {
-	s.Restart()
+	if s.term = ledger.NewTerm(s.Now, lostAfter, ""); s.SabotageTerm != nil {
+		s.SabotageTerm(&s.term)
+	}
+	all := controllers.All(controllers.Config{Fence: s.term})
+	for i := 0; s.Sabotage != nil && i < len(all); i++ {
+		all[i] = s.Sabotage(all[i])
+	}
+	s.Restart(all...)
 	s.begin()
 	s.freezer, s.links = &freezer{}, map[string]*link{}
 	s.pulses = pulses.New(s.View, serverClock{s}, lostAfter, s.drop)
@@ -47,7 +57,7 @@ func (s *server) step() bool {
 		return false
 	}
 	for _, n := range s.nodes {
-		if l := s.links[n.name]; l != nil && l.sendChanges() {
+		if l := s.links[n.name]; l != nil && (l.sendChanges() || l.sendOrders()) {
 			return true
 		}
 	}
@@ -59,6 +69,7 @@ func (s *server) accept(l *link) {
 	s.pulses.Heard(l.name)
 	s.CatchUp() // as registering a node does
 	s.links[l.name], l.feed = l, table.Follow(s.View, l.name)
+	l.followOrders()
 }
 
 // drop ends a node's link, and withdraws what it reported.
@@ -66,6 +77,7 @@ func (s *server) drop(node string) {
 	if l := s.links[node]; l != nil {
 		delete(s.links, node)
 		l.feed.Close()
+		l.ordersTracker.Close()
 		for key := range l.reported {
 			s.View.Remove(key)
 		}

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"coracle/controlplane/annotations"
 	"coracle/controlplane/controllers/podstate"
 	"coracle/controlplane/plan/plantest"
 )
@@ -38,8 +39,6 @@ func scenario(t *testing.T, loads []workload, story func(w *world, lost *node)) 
 }
 
 var web, database, agents = workload{kind: rolling, replicas: 3, surge: 1}, workload{kind: stateful, replicas: 3}, workload{kind: daemon}
-
-func (n *node) cutOff() { n.up.cut, n.down.cut = true, true }
 
 func (w *world) podsOn(n *node) []*corev1.Pod {
 	return slices.DeleteFunc(sorted(w.pods), func(pod *corev1.Pod) bool { return pod.Spec.NodeName != n.name })
@@ -109,6 +108,28 @@ func TestEvictionComesWithTheTolerationButAnIdentityMovesOnlyOnProof(t *testing.
 		w.wait(time.Second)
 		plantest.Expect(w, "the StatefulSet, on proof", w.problemWith(w.workloads[1]), "")
 	})
+}
+
+func TestFencedPodsAreReplacedWithinNineSeconds(t *testing.T) {
+	asks := func(value string) map[string]string { return map[string]string{annotations.FailoverKey: value} }
+	for _, load := range []workload{
+		{kind: stateful, replicas: 3, annotations: asks("fence")},
+		{kind: stateful, replicas: 3, annotations: asks("fence,new-volume"), volumes: true},
+		{kind: recreate, replicas: 3, annotations: asks("fence")},
+	} {
+		scenario(t, []workload{load}, func(w *world, lost *node) {
+			old := w.podsOn(lost)[0]
+			address := lost.sandboxes[old.UID].ip
+			lost.cutOff()
+			w.wait(9 * time.Second)
+			plantest.Expect(w, "what is amiss", w.problem(), "")
+			plantest.Expect(w, "the old pod still runs, with no network", lost.sandboxes[old.UID].live() != nil && !w.serves(old), true)
+			plantest.Expect(w, "dropped by the others", slices.Concat(w.nodes[0].dropped, w.nodes[1].dropped), []string{address, address})
+			w.heal(lost)
+			w.converge()
+			plantest.Expect(w, "dropped after its return", w.nodes[0].dropped, nil)
+		})
+	}
 }
 
 func TestAPodWithAVolumeWaitsForItsNode(t *testing.T) {

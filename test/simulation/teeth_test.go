@@ -4,12 +4,14 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"coracle/controlplane/controllers/podstate"
+	"coracle/controlplane/fence/ledger"
 	"coracle/controlplane/plan"
 	"coracle/controlplane/view"
 )
@@ -76,11 +78,13 @@ func TestItHasTeeth(t *testing.T) {
 		Options
 		want string
 	}{
-		"a scheduler that ignores room":         {tamper(bindWithoutLooking, "default-scheduler"), "overcommitted"},
-		"a Deployment that hurries":             {tamper(emptyOldSetsAtOnce, "deployment-controller"), "rollout bounds"},
-		"a StatefulSet that trusts silence":     {tamper(takeSilenceForDeath, "statefulset-controller"), "two networks"},
-		"a volume that is not tied to its node": {tamper(provisionForAnyNode, "persistentvolume-binder", "pod-volume-controller"), "volume lost"},
-		"a ReplicaSet that keeps its surplus":   {tamper(neverDelete, "replicaset-controller"), "no convergence"},
+		"a scheduler that ignores room":                 {tamper(bindWithoutLooking, "default-scheduler"), "overcommitted"},
+		"a Deployment that hurries":                     {tamper(emptyOldSetsAtOnce, "deployment-controller"), "rollout bounds"},
+		"a StatefulSet that trusts silence":             {tamper(takeSilenceForDeath, "statefulset-controller"), "two networks"},
+		"a volume that is not tied to its node":         {tamper(provisionForAnyNode, "persistentvolume-binder", "pod-volume-controller"), "volume lost"},
+		"a fence that does not wait out the lease":      {Options{SabotageTerm: func(term *ledger.Term) { term.Margin = -term.Lease }}, "two networks"},
+		"a fence that forgets the last server's leases": {Options{SabotageTerm: func(term *ledger.Term) { term.Start = time.Time{} }}, "two networks"},
+		"a ReplicaSet that keeps its surplus":           {tamper(neverDelete, "replicaset-controller"), "no convergence"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -23,8 +23,11 @@ import (
 type sandbox struct {
 	pod  *corev1.Pod
 	ip   string
+	gate *gate
 	runs []runtime.Container
 }
+
+func (b *sandbox) detach() { b.ip, b.gate = "", nil }
 
 // live returns the run that has not exited, or nil.
 func (b *sandbox) live() *runtime.Container {
@@ -167,10 +170,7 @@ func (w *worker) land(step lifecycle.Step) {
 func (w *worker) perform(step lifecycle.Step) (trouble string) {
 	switch c := w.state.Container(step.Container); step.Action {
 	case lifecycle.Attach:
-		if w.box.ip == "" {
-			w.box.ip = w.freeAddress()
-		}
-		w.state.Attached, w.state.IP = true, w.box.ip
+		return w.attach()
 	case lifecycle.SyncVolumes:
 		return w.mount()
 	case lifecycle.Pull:
@@ -184,13 +184,32 @@ func (w *worker) perform(step lifecycle.Step) (trouble string) {
 	case lifecycle.Prune:
 		w.box.runs, c.Runs = slices.DeleteFunc(w.box.runs, func(run runtime.Container) bool { return run.ID == step.Subject }), c.Runs[1:]
 	case lifecycle.Release:
-		w.box.ip, w.state.Released = "", true
+		w.box.detach()
+		w.state.Released = true
 	case lifecycle.Remove:
-		w.box.ip, w.box.runs, w.state.Removed = "", nil, true
+		w.box.detach()
+		w.box.runs, w.state.Removed = nil, true
 		delete(w.sandboxes, w.box.pod.UID)
 	default:
 		w.Fatalf("no model of the action %q", step.Action)
 	}
+	return ""
+}
+
+func (w *worker) attach() (trouble string) {
+	if !w.ordered {
+		return "no orders yet"
+	}
+	if w.box.ip == "" {
+		if w.box.ip = w.freeAddress(); w.holder.NeedsGate(w.state.Pod) {
+			w.box.gate = &gate{}
+		}
+		w.ask()
+	}
+	if !w.state.Begun() && w.holder.CutOff(w.state.Pod, w.localTime()) {
+		return "the gate is shut"
+	}
+	w.state.Attached, w.state.IP = true, w.box.ip
 	return ""
 }
 

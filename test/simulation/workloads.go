@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"coracle/controlplane/annotations"
 	"coracle/controlplane/plan/plantest"
 	"coracle/internal/localvolume"
 )
@@ -52,6 +53,7 @@ type workload struct {
 
 func (w *world) furnish() {
 	w.Create(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: plantest.Namespace}})
+	w.Create(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: metav1.NamespaceSystem}})
 	w.Create(&schedulingv1.PriorityClass{ObjectMeta: metav1.ObjectMeta{Name: "hog"}, Value: -1})
 	w.Create(&storagev1.StorageClass{
 		ObjectMeta:  metav1.ObjectMeta{Name: "standard", Annotations: map[string]string{"storageclass.kubernetes.io/is-default-class": "true"}},
@@ -126,6 +128,10 @@ func (load *workload) strategy() appsv1.DeploymentStrategy {
 	return appsv1.DeploymentStrategy{RollingUpdate: &appsv1.RollingUpdateDeployment{
 		MaxSurge: new(intstr.FromInt32(load.surge)), MaxUnavailable: new(intstr.FromInt32(load.unavailable)),
 	}}
+}
+
+func (load *workload) failover() (fenced, newVolume bool) {
+	return annotations.Failover(&metav1.ObjectMeta{Annotations: load.annotations})
 }
 
 func (load *workload) widenBounds() {

@@ -17,7 +17,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"coracle/controlplane/controllers"
+	"coracle/controlplane/fence/ledger"
 	"coracle/controlplane/plan"
 	"coracle/controlplane/plan/plantest"
 )
@@ -29,6 +29,8 @@ type Options struct {
 	Trace io.Writer
 	// Sabotage, if set, changes each controller, to show that the invariants notice.
 	Sabotage func(plan.Controller) plan.Controller
+	// SabotageTerm does the same for the times that each server gives the fence.
+	SabotageTerm func(*ledger.Term)
 }
 
 type world struct {
@@ -80,13 +82,7 @@ func newWorld(options Options) *world {
 	w := &world{Options: options, witness: witness{
 		pods: map[types.UID]*corev1.Pod{}, sets: map[types.UID]*appsv1.ReplicaSet{}, written: map[string]string{},
 	}}
-	all := controllers.All(controllers.Config{})
-	for i := range all {
-		if options.Sabotage != nil {
-			all[i] = options.Sabotage(all[i])
-		}
-	}
-	w.Cluster = plantest.New(w, all...)
+	w.Cluster = plantest.New(w)
 	w.began, w.Random, w.Stored = w.Now, rand.New(rand.NewPCG(options.Seed, 0)), w.observe
 	w.furnish()
 	w.Admission, w.Lagging = true, true

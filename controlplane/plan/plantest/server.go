@@ -15,8 +15,9 @@ func (c *Cluster) Write(write plan.Write) bool {
 	return c.write(write)
 }
 
-// Restart loses all that a server keeps in memory: its plans, its timers and its view, which is replaced.
-func (c *Cluster) Restart() {
+// Restart loses all that a server keeps in memory: its plans, its timers and its view, which is
+// replaced. It then runs the given controllers.
+func (c *Cluster) Restart(controllers ...plan.Controller) {
 	c.CatchUp()
 	keys := view.NewDue()
 	c.View.Track([]string{view.AnyKind}, keys.Add).Close()
@@ -26,10 +27,9 @@ func (c *Cluster) Restart() {
 			kept = append(kept, object)
 		}
 	}
-	runners := c.runners
 	c.View, c.runners = view.New(kept...), nil
-	for _, r := range runners {
-		c.start(r.Controller)
+	for _, controller := range controllers {
+		c.start(controller)
 	}
 }
 
