@@ -26,6 +26,7 @@ func (w *world) converge() {
 	began := w.Now
 	for pause := 500 * time.Millisecond; ; pause = min(2*pause, 20*time.Second) {
 		changes := w.changes
+		w.resume()
 		w.wait(pause)
 		problem := w.problem()
 		if problem == "" && w.changes == changes {
@@ -91,6 +92,9 @@ func (w *world) mayWait(load *workload) bool {
 }
 
 func (w *world) problemWith(load *workload) string {
+	if !works(load.image) {
+		return "has not rolled back from " + load.image
+	}
 	want, reported := load.replicas, w.reportedSize(load)
 	if load.kind == daemon {
 		want = int32(len(slices.DeleteFunc(slices.Clone(w.nodes), func(n *node) bool { return !n.reachable() })))

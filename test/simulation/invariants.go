@@ -3,6 +3,7 @@ package simulation
 import (
 	"cmp"
 	"fmt"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -20,6 +21,8 @@ type witness struct {
 	sets map[types.UID]*appsv1.ReplicaSet
 	// written maps a claim's name to the volume that holds its data, until the user deletes the claim.
 	written map[string]string
+	// cleared holds, by workload and image, when a canary may be followed by more pods.
+	cleared map[string]time.Time
 	changes int
 	// disturbed says that pods may have been lost to faults; blinded, that the server
 	// may have had old news of them; and crashing, that an image has crashed at start.
@@ -39,11 +42,19 @@ func (w *world) observe(author string, before, after view.Object) {
 		if old, _ := before.(*corev1.Pod); old == nil || old.Spec.NodeName != object.Spec.NodeName {
 			w.checkRoom(object.Spec.NodeName)
 		}
+		if before == nil {
+			w.checkCanaryPod(object)
+		}
 		if author == "replicaset-controller" {
 			w.checkRollout(before, after)
 		}
 	case *appsv1.ReplicaSet:
 		w.checkSizes(object, after != nil)
+		if *object.Spec.Replicas > 1 {
+			w.checkCanary(w.workloadOf(object), object.Spec.Template.Spec.Containers[0].Image)
+		}
+	case *appsv1.Deployment, *appsv1.StatefulSet, *appsv1.DaemonSet:
+		w.checkRollback(author, object)
 	case *corev1.PersistentVolumeClaim:
 		if after == nil || object.DeletionTimestamp != nil {
 			w.witnessClaimDeletion(author, object, before)
@@ -149,6 +160,7 @@ func (w *world) checkIdentity(n *node, box *sandbox) {
 // witnessStart checks that a container finds the data that its claim's last one left.
 func (w *world) witnessStart(n *node, box *sandbox, volume *corev1.PersistentVolume) {
 	w.checkIdentity(n, box)
+	w.witnessCanary(box.pod)
 	if volume == nil {
 		return
 	}

@@ -32,7 +32,8 @@ func (w *world) play() {
 	}
 	w.awaitServer()
 	for _, load := range w.workloads {
-		if load.kind != job && !works(load.image) {
+		// On old news, the server may have taken an image that crashes for one that works.
+		if mendsItself := load.rollsBack() && (!w.blinded || !w.crashing); !works(load.image) && !mendsItself {
 			load.image = "last"
 			w.apply(load)
 		}
@@ -60,7 +61,7 @@ func (w *world) pause() time.Duration {
 }
 
 func (w *world) randomWorkload() *workload {
-	load := &workload{kind: pick(w, rolling, rolling, rolling, recreate, stateful, stateful, stateful, daemon, job), replicas: 1 + w.Random.Int32N(3), image: "v1"}
+	load := &workload{kind: pick(w, rolling, rolling, rolling, recreate, stateful, stateful, stateful, daemon, job), replicas: 1 + w.Random.Int32N(3), image: firstImage}
 	load.minReady, load.annotations = pick[int32](w, 0, 0, 0, 2), map[string]string{}
 	switch load.kind {
 	case rolling:
@@ -78,6 +79,7 @@ func (w *world) randomWorkload() *workload {
 	case job:
 		load.image, load.replicas = plantest.Succeeds, 4
 	}
+	w.guard(load)
 	return load
 }
 
@@ -91,10 +93,16 @@ func (w *world) edit() {
 			w.deploy(&workload{kind: job, image: load.image, replicas: 3})
 		}
 		return
-	case w.chance(30):
+	case load.canary() == pausingCanary && w.chance(40):
+		w.resume()
+		return
+	case load.canary() == "" && !load.rollsBack() && w.chance(30):
 		load.replicas = w.Random.Int32N(4)
 	default:
-		load.image = pick(w, "v1", "v2", "v3", plantest.NeverReady, plantest.Crashes)
+		load.image = pick(w, plantest.NeverReady, plantest.Crashes)
+		if w.chance(60) {
+			load.image = w.newImage(load)
+		}
 		w.crashing = w.crashing || load.image == plantest.Crashes
 	}
 	w.apply(load)

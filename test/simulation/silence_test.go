@@ -26,7 +26,7 @@ func scenario(t *testing.T, loads []workload, story func(w *world, lost *node)) 
 			w.disturbed = true
 			w.converge()
 			for _, load := range loads {
-				load.image = "v1"
+				load.image = firstImage
 				w.deploy(&load)
 			}
 			w.converge()

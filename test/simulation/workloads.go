@@ -49,6 +49,8 @@ type workload struct {
 
 	// ceiling and floor are the loosest bounds on its pods since it first ran: a plan may be for any earlier spec.
 	ceiling, floor int32
+	// rolledBack says that its template is one that a controller restored.
+	rolledBack bool
 }
 
 func (w *world) furnish() {
@@ -157,8 +159,12 @@ func (w *world) apply(load *workload) {
 }
 
 func (w *world) workloadOf(object metav1.Object) *workload {
+	return w.workloadNamed(object.GetLabels()["app"])
+}
+
+func (w *world) workloadNamed(name string) *workload {
 	for _, load := range w.workloads {
-		if load.name == object.GetLabels()["app"] {
+		if load.name == name {
 			return load
 		}
 	}

@@ -80,7 +80,7 @@ func simulate(options Options, script func(*world)) (err error) {
 
 func newWorld(options Options) *world {
 	w := &world{Options: options, witness: witness{
-		pods: map[types.UID]*corev1.Pod{}, sets: map[types.UID]*appsv1.ReplicaSet{}, written: map[string]string{},
+		pods: map[types.UID]*corev1.Pod{}, sets: map[types.UID]*appsv1.ReplicaSet{}, written: map[string]string{}, cleared: map[string]time.Time{},
 	}}
 	w.Cluster = plantest.New(w)
 	w.began, w.Random, w.Stored = w.Now, rand.New(rand.NewPCG(options.Seed, 0)), w.observe
