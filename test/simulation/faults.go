@@ -23,13 +23,7 @@ func (w *world) harmServer() {
 	lasts := w.pause()
 	switch w.Random.IntN(4) {
 	case 0:
-		w.log("kill the server")
-		w.server.end()
-		for _, n := range w.nodes {
-			if n.link != nil {
-				n.link.reset()
-			}
-		}
+		w.killServer()
 	case 1:
 		w.log("power off the server")
 		w.server.end()
@@ -43,6 +37,24 @@ func (w *world) harmServer() {
 		w.Stalled = true
 	}
 	w.after(nil, lasts, w.healServer)
+}
+
+func (w *world) killServer() {
+	w.log("kill the server")
+	w.server.end()
+	for _, n := range w.nodes {
+		if n.link != nil {
+			n.link.reset()
+		}
+	}
+}
+
+func (w *world) restartServer() {
+	if w.server.running() {
+		w.blinded = true
+		w.killServer()
+		w.healServer()
+	}
 }
 
 func (w *world) awaitServer() {
@@ -142,7 +154,7 @@ func (w *world) pileOn() {
 	n.cutOff()
 	for range 3 {
 		w.wait(w.between(0, 800*time.Millisecond))
-		pick(w, func() { w.harmPodOn(n) }, func() { w.harmPodOn(n) }, w.harmServer, w.edit)()
+		pick(w, func() { w.harmPodOn(n) }, func() { w.harmPodOn(n) }, w.restartServer, w.harmServer, w.edit)()
 	}
 	w.wait(w.between(0, 8*time.Second))
 }

@@ -13,6 +13,7 @@ import (
 	"coracle/controlplane/controllers/podstate"
 	"coracle/controlplane/fence/ledger"
 	"coracle/controlplane/plan"
+	"coracle/controlplane/plan/plantest"
 	"coracle/controlplane/view"
 )
 
@@ -69,6 +70,21 @@ func provisionForAnyNode(pass plan.Pass, p *plan.Plan) {
 	}
 }
 
+// hurryStatefulSets gives their controller a clock that runs ten times too fast.
+func hurryStatefulSets(controller plan.Controller) plan.Controller {
+	if sound, origin := controller.Plan, plantest.New(nil).Now; controller.Name == "statefulset-controller" {
+		controller.Plan = func(pass plan.Pass) plan.Plan {
+			pass.Now = origin.Add(10 * pass.Now.Sub(origin))
+			p := sound(pass)
+			if !p.Recheck.IsZero() {
+				p.Recheck = origin.Add(p.Recheck.Sub(origin)/10 + 1)
+			}
+			return p
+		}
+	}
+	return controller
+}
+
 func neverDelete(_ plan.Pass, p *plan.Plan) {
 	p.Writes = slices.DeleteFunc(p.Writes, func(write plan.Write) bool { return write.Verb == plan.Delete })
 }
@@ -84,11 +100,12 @@ func TestItHasTeeth(t *testing.T) {
 		"a volume that is not tied to its node":         {tamper(provisionForAnyNode, "persistentvolume-binder", "pod-volume-controller"), "volume lost"},
 		"a fence that does not wait out the lease":      {Options{SabotageTerm: func(term *ledger.Term) { term.Margin = -term.Lease }}, "two networks"},
 		"a fence that forgets the last server's leases": {Options{SabotageTerm: func(term *ledger.Term) { term.Start = time.Time{} }}, "two networks"},
+		"a canary that does not wait":                   {Options{Sabotage: hurryStatefulSets}, "canary"},
 		"a ReplicaSet that keeps its surplus":           {tamper(neverDelete, "replicaset-controller"), "no convergence"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			const limit = 1000
+			const limit = 2000
 			for test.Seed = 0; test.Seed < limit; test.Seed++ {
 				if err := Run(test.Options); err != nil && strings.Contains(err.Error(), test.want) {
 					t.Log(err)

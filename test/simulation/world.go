@@ -20,6 +20,7 @@ import (
 	"coracle/controlplane/fence/ledger"
 	"coracle/controlplane/plan"
 	"coracle/controlplane/plan/plantest"
+	"coracle/controlplane/view"
 )
 
 // Options say what to simulate.
@@ -156,11 +157,17 @@ func (w *world) chance(percent int) bool { return w.Random.IntN(100) < percent }
 
 func pick[T any](w *world, choices ...T) T { return plantest.Pick(w.Cluster, choices...) }
 
+// mostWrites is many times what any seed needs.
+const mostWrites = 5000
+
 // wait lets time pass. Each of the server's steps takes a little, so all else goes on between any two.
 func (w *world) wait(duration time.Duration) {
 	for end := w.Now.Add(duration); w.Now.Before(end); {
 		next := end
 		if w.server.step() {
+			if len(w.Writes) > mostWrites {
+				w.Fatalf("a hot loop: the last write was to %s", view.KeyOf(w.Writes[mostWrites].Object))
+			}
 			next = w.Now.Add(w.between(0, time.Millisecond))
 		} else if w.server.running() {
 			next = w.NextRecheck(end)
