@@ -15,17 +15,9 @@ const movesPerSeed = 6
 // play deploys, makes random moves, and expects the cluster to converge: in half
 // of the seeds first with one node's faults unhealed, and then with none.
 func (w *world) play() {
-	w.deploy(w.randomWorkload())
-	if w.chance(15) {
-		w.deploy(w.randomWorkload())
-	}
+	moves := w.open()
 	w.converge()
 	w.CrashRate = pick(w, 0, 0.05)
-	// Node faults excuse a rollout from its bounds, so some seeds have none.
-	moves := []func(){w.edit, w.edit, w.harmServer, w.crashAgent}
-	if w.chance(75) {
-		moves = append(moves, w.harmNode, w.harmNode, w.harmNode, w.pileOn, w.harmPod, w.operate)
-	}
 	for range movesPerSeed {
 		pick(w, moves...)()
 		w.wait(w.pause())
@@ -50,6 +42,29 @@ func (w *world) play() {
 		w.heal(n)
 	}
 	w.converge()
+}
+
+// open deploys the seed's workloads, and returns the moves that it chooses from.
+func (w *world) open() (moves []func()) {
+	if w.chance(12) { // the fence has the narrowest races, so some seeds try nothing else
+		w.deploy(&workload{kind: pick(w, stateful, stateful, recreate), replicas: 3, image: firstImage, parallel: true,
+			annotations: map[string]string{annotations.FailoverKey: "fence"}})
+		return []func(){func() {
+			for _, n := range w.nodes {
+				w.heal(n)
+			}
+			w.wait(w.between(0, time.Second))
+			w.pileOn()
+		}}
+	}
+	if w.deploy(w.randomWorkload()); w.chance(15) {
+		w.deploy(w.randomWorkload())
+	}
+	// Node faults excuse a rollout from its bounds, so some seeds have none.
+	if moves = []func(){w.edit, w.edit, w.harmServer, w.crashAgent}; w.chance(75) {
+		moves = append(moves, w.harmNode, w.harmNode, w.harmNode, w.pileOn, w.harmPod, w.operate)
+	}
+	return moves
 }
 
 // pause is often close to one of the product's own times.
