@@ -1,5 +1,6 @@
 // Package podgc removes the pods that no node will ever finish off: those of a
-// deleted or out-of-service node. It also caps each node's finished pods.
+// deleted or out-of-service node, and a lost node's that have stopped. It also caps
+// each node's finished pods.
 package podgc
 
 import (
@@ -43,13 +44,18 @@ func planNode(pass plan.Pass, node *corev1.Node) (p plan.Plan) {
 	outOfService := !podstate.NodeReady(node) && slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool {
 		return taint.Key == corev1.TaintNodeOutOfService
 	})
+	ready := podstate.NodeCondition(node)
+	lost := ready != nil && ready.Status == corev1.ConditionUnknown
 	var removals []disrupt.Removal
 	var finished []*corev1.Pod
 	for _, pod := range pass.View.PodsOn(node.Name) {
 		switch {
 		case pod.DeletionTimestamp == nil && podstate.Finished(pod):
 			finished = append(finished, pod)
-		case pod.DeletionTimestamp != nil && outOfService && !released(pod):
+		case pod.DeletionTimestamp == nil || released(pod):
+		case lost && podstate.Finished(pod): // the node said that it had stopped, and then went silent
+			removals = append(removals, disrupt.Removal{Pod: pod, Force: true})
+		case outOfService:
 			removals = append(removals, forced(pod, "node is out of service"))
 		}
 	}

@@ -38,6 +38,21 @@ func TestOutOfServiceNeedsTheNodeToBeDown(t *testing.T) {
 	plantest.Expect(t, "pods", len(plantest.All[*corev1.Pod](c)), 0)
 }
 
+func TestALostNodesPodLeavesOnlyIfItWasSeenToStop(t *testing.T) {
+	c := plantest.New(t, Controllers()...)
+	c.Node("n1")
+	for _, name := range []string{"stopped", "stopping"} {
+		c.Pod(name, "n1", plantest.Running)
+		plantest.Delete[*corev1.Pod](c, name, metav1.DeleteOptions{})
+	}
+	plantest.Put[*corev1.Pod](c, "stopped", `status: {phase: Succeeded}`)
+	c.Settle()
+	plantest.Expect(t, "pods while the node is heard", len(c.Pods()), 2)
+	c.SetNodeReady("n1", corev1.ConditionUnknown)
+	c.Settle()
+	plantest.Expect(t, "pods left", []any{len(c.Pods()), c.Pods()[0].Name}, []any{1, "stopping"})
+}
+
 func TestTheOldestFinishedPodsMakeWay(t *testing.T) {
 	c := plantest.New(t, Controllers()[1])
 	c.Node("n1")
