@@ -54,6 +54,7 @@ func All(config Config) []plan.Controller {
 	}
 	cluster := []plan.Controller{
 		nodehealth.Controller(),
+		nodehealth.LeaseController(),
 		podstatus.Controller(),
 		binding.Controller(),
 		binding.MisplacedController(),
