@@ -8,7 +8,7 @@ servers: root
 	$(LONG) 'Scripts/servers_(history|crash)$$'
 	$(GO) test -count=1 -timeout=0 ./controlplane/store -v -run ManyUpdates -updates 1000000
 
-.PHONY: saturation soak outages crashes witness
+.PHONY: saturation soak outages crashes witness simulate
 saturation: root
 	$(LONG) 'Scripts/chaos_saturation$$'
 soak: root
@@ -28,3 +28,5 @@ test-kernel: root build images
 .PHONY: rollouts
 rollouts: root
 	$(LONG) 'Scripts/rollout_(soak|traffic)$$'
+simulate:
+	$(GO) test -count=1 -timeout=0 ./test/simulation -run Seeds -seeds $(or $(SEEDS),100000)
