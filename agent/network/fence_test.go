@@ -95,7 +95,7 @@ func TestAGateOpensOnlyForATicketThatRuns(t *testing.T) {
 	p.isShut("before the grant")
 	p.gate("point", 1, 0)
 	p.isOpen()
-	if listing := p.sh("nft list ruleset"); !strings.Contains(listing, "@tickets accept") {
+	if listing := p.sh("nft list ruleset"); !strings.Contains(listing, "@tickets accept") || !strings.Contains(listing, "0x00000001 timeout 1h") {
 		t.Errorf("nft does not show the open gate:\n%s", listing)
 	}
 	p.gate("shut", 0, 0)

@@ -4,13 +4,13 @@
 package gate
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"os"
 	"time"
 
 	"github.com/google/nftables"
+	"github.com/google/nftables/binaryutil"
 	"github.com/google/nftables/expr"
 	"golang.org/x/sys/unix"
 )
@@ -25,11 +25,13 @@ var (
 	// lease has one rule, which names the ticket in force, or none.
 	lease  = &nftables.Chain{Table: table, Name: "lease"}
 	accept = &expr.Verdict{Kind: expr.VerdictAccept}
+
+	hostOrder = binaryutil.NativeEndian.PutUint32
 )
 
 // tickets has a fixed ID, or the library would draw one from a counter that has no lock.
 func tickets() *nftables.Set {
-	return &nftables.Set{Table: table, Name: "tickets", ID: 1, KeyType: nftables.TypeMark, HasTimeout: true}
+	return &nftables.Set{Table: table, Name: "tickets", ID: 1, KeyType: nftables.TypeMark, KeyByteOrder: binaryutil.NativeEndian, HasTimeout: true}
 }
 
 // Gate is a way to the gate of one namespace. Each change is one transaction.
@@ -164,5 +166,3 @@ func (g *Gate) dial() error {
 	g.conn, err = nftables.New(nftables.AsLasting(), nftables.WithNetNSFd(int(namespace.Fd())))
 	return err
 }
-
-func hostOrder(n uint32) []byte { return binary.NativeEndian.AppendUint32(nil, n) }
