@@ -26,19 +26,13 @@ func backupCommand() *cobra.Command {
 The file gets mode 0600: whoever reads it controls the cluster.`,
 		Args: needs(1, 1),
 	}
-	connect := clusterFlags(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		cluster, err := connect()
-		if err != nil {
-			return err
-		}
+	return onCluster(cmd, func(cluster rest.Interface, args []string) error {
 		if err := saveBackup(cmd.Context(), cluster, args[0]); err != nil {
 			return fmt.Errorf("back up to %s: %w", args[0], err)
 		}
 		fmt.Fprintln(cmd.OutOrStdout(), "saved", args[0])
 		return nil
-	}
-	return cmd
+	})
 }
 
 // saveBackup replaces the file only with a backup that has arrived whole.

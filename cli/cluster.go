@@ -40,6 +40,19 @@ func clusterFlags(cmd *cobra.Command) (connect func() (rest.Interface, error)) {
 	}
 }
 
+// onCluster makes a command that connects by clusterFlags, and then runs.
+func onCluster(cmd *cobra.Command, run func(cluster rest.Interface, args []string) error) *cobra.Command {
+	connect := clusterFlags(cmd)
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		cluster, err := connect()
+		if err != nil {
+			return err
+		}
+		return run(cluster, args)
+	}
+	return cmd
+}
+
 // bodyOf returns an answer's body, or the message of its refusal.
 func bodyOf(answer rest.Result) ([]byte, error) {
 	body, _ := answer.Raw()

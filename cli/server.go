@@ -26,12 +26,7 @@ func serverCommand() *cobra.Command {
 
 func serverListCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Short: "Show the servers, and which of them is active", Args: needs(0, 0)}
-	connect := clusterFlags(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		cluster, err := connect()
-		if err != nil {
-			return err
-		}
+	return onCluster(cmd, func(cluster rest.Interface, _ []string) error {
 		servers, err := listServers(cmd.Context(), cluster)
 		if err != nil {
 			return fmt.Errorf("list the servers: %w", err)
@@ -42,8 +37,7 @@ func serverListCommand() *cobra.Command {
 			fmt.Fprintf(table, "%s\t%s\t%s\n", server.Address, server.Role, map[bool]string{true: "yes", false: "no"}[server.Reachable])
 		}
 		return table.Flush()
-	}
-	return cmd
+	})
 }
 
 func serverRemoveCommand() *cobra.Command {
@@ -54,19 +48,13 @@ func serverRemoveCommand() *cobra.Command {
 To replace a dead server, remove it first and then join the new one.`,
 		Args: needs(1, 1),
 	}
-	connect := clusterFlags(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		cluster, err := connect()
-		if err != nil {
-			return err
-		}
+	return onCluster(cmd, func(cluster rest.Interface, args []string) error {
 		if err := removeServer(cmd.Context(), cluster, args[0]); err != nil {
 			return fmt.Errorf("remove server %s: %w", args[0], err)
 		}
 		fmt.Fprintln(cmd.OutOrStdout(), "removed server", args[0])
 		return nil
-	}
-	return cmd
+	})
 }
 
 type serverLine struct {

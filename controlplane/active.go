@@ -3,6 +3,7 @@ package controlplane
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
@@ -57,6 +58,9 @@ func (s *server) beActive(ctx context.Context) error {
 
 // start adds the active server's parts, and serves the API.
 func (t *tenure) start(ctx context.Context, parts *errgroup.Group) error {
+	if err := t.keepRanges(ctx); err != nil {
+		return err
+	}
 	changes, err := feed.New(ctx, t.store, t.view)
 	if err != nil {
 		return err
@@ -101,6 +105,19 @@ func (t *tenure) start(ctx context.Context, parts *errgroup.Group) error {
 	})
 	parts.Go(func() error { return t.serveAgents(ctx, handlers.Gateway) })
 	return t.serveAPI(ctx, apiServer)
+}
+
+// keepRanges refuses other ranges than those that the cluster's nodes and Services got their addresses from.
+func (t *tenure) keepRanges(ctx context.Context) error {
+	note := t.store.Note("ranges")
+	kept, err := note.Read(ctx)
+	switch {
+	case err != nil || string(kept) == t.ranges():
+		return err
+	case kept == nil:
+		return note.Write(ctx, []byte(t.ranges()))
+	}
+	return fmt.Errorf("this cluster was made with %s, which cannot change; start the server with those", kept)
 }
 
 // settle returns once the view holds every write made so far.

@@ -26,7 +26,11 @@ type Config struct {
 
 // shared describes the settings that all of a cluster's servers must have in common.
 func (c Config) shared() string {
-	return fmt.Sprintf("--port %d --pod-range %s --service-range %s --node-lost-after %s", c.Address.Port(), c.PodRange, c.ServiceRange, c.LostAfter)
+	return fmt.Sprintf("--port %d %s --node-lost-after %s", c.Address.Port(), c.ranges(), c.LostAfter)
+}
+
+func (c Config) ranges() string {
+	return fmt.Sprintf("--pod-range %s --service-range %s", c.PodRange, c.ServiceRange)
 }
 
 func (c Config) archives() archives.Folder {

@@ -107,15 +107,7 @@ func (s *Server) Write(ctx context.Context, manager string, write plan.Write) (v
 // with the store and the feed running.
 func (s *Server) Bootstrap(ctx context.Context) error {
 	var planned plan.Plan
-	var service *corev1.Service
-	s.config.View.Read(func(r *view.Reader) {
-		planned = s.bootstrap.Plan(plan.Pass{View: r, Now: time.Now()})
-		service = view.Get[*corev1.Service](r, metav1.NamespaceDefault, "kubernetes")
-	})
-	if service != nil && service.Spec.ClusterIP != s.registry.Services.API().String() {
-		return fmt.Errorf("this cluster's Service range starts just before %s, so it cannot be %s; give the range that it was made with",
-			service.Spec.ClusterIP, s.config.ServiceRange)
-	}
+	s.config.View.Read(func(r *view.Reader) { planned = s.bootstrap.Plan(plan.Pass{View: r, Now: time.Now()}) })
 	for _, write := range planned.Writes {
 		if _, err := s.Write(ctx, s.bootstrap.Name, write); err != nil {
 			return fmt.Errorf("%s %s: %w", write.Verb, view.KeyOf(write.Object), err)
