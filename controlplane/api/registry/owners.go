@@ -19,7 +19,7 @@ const rollbackManager = "rollback"
 func (w way) recordOwners(old, object runtime.Object, manager string) (runtime.Object, error) {
 	if annotations.JustRolledBack(object.(metav1.Object), old.(metav1.Object)) {
 		for _, entry := range old.(metav1.Object).GetManagedFields() {
-			if entry.Operation == metav1.ManagedFieldsOperationApply && entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.Raw, []byte(`"f:image"`)) {
+			if entry.Operation == metav1.ManagedFieldsOperationApply && entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:image"`)) {
 				object = w.fields.UpdateNoErrors(old, object, rollbackManager)
 				return object, csaupgrade.UpgradeManagedFields(object, sets.New(rollbackManager), entry.Manager)
 			}
