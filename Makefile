@@ -80,7 +80,7 @@ bench: root build images
 
 compare: root build images
 	@scripts/install.sh peer
-	@test/peer/compare.sh $(SCRIPTS)
+	@test/peer/compare.sh '$(SCRIPTS)'
 
 include test/long.mk
 

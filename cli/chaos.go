@@ -42,14 +42,17 @@ cluster is kubectl's current one, and the faults are kill-node and kill-pod.`,
 		Args:    needs(0, 0),
 		PreRunE: addSystemPath,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if f.killCommand == "" && (cmd.Flags().Changed("context") || cmd.Flags().Changed("kubeconfig")) {
-				return errors.New("--context and --kubeconfig go with --kill-command; a lab is chosen with --name")
-			}
 			if !cmd.Flags().Changed("seed") {
 				f.Seed = rand.Uint64N(1e6)
 			}
+			if err := f.validate(cmd); err != nil {
+				return err
+			}
 			if !cmd.Flags().Changed("max-heal") {
-				f.Budget.Heal = -1
+				f.Budget.Heal = chaos.NoLimit
+			}
+			if !cmd.Flags().Changed("max-failed") {
+				f.Budget.Failed = chaos.NoLimit
 			}
 			return f.run(cmd)
 		},
@@ -66,7 +69,7 @@ cluster is kubectl's current one, and the faults are kill-node and kill-pod.`,
 	flags.DurationVar(&f.Calm, "calm", 4*time.Second, "how long all must be well before the next fault")
 	flags.DurationVar(&f.Patience, "patience", 2*time.Minute, "give up if all is not well this long after a fault is mended")
 	flags.IntVar(&f.Rate, "rate", 20, "requests a second to each Service")
-	flags.IntVar(&f.Budget.Failed, "max-failed", -1, "fail if a fault costs more requests than this; -1 is no limit")
+	flags.IntVar(&f.Budget.Failed, "max-failed", 0, "fail if a fault costs more requests than this")
 	flags.DurationVar(&f.Budget.Heal, "max-heal", 0, "fail if a fault takes longer than this to heal")
 	flags.StringVar(&f.killCommand, "kill-command", "", "a shell command that switches off the node {}")
 	flags.StringVar(&f.startCommand, "start-command", "", "a shell command that switches on the node {}")
@@ -79,10 +82,14 @@ cluster is kubectl's current one, and the faults are kill-node and kill-pod.`,
 	return cmd
 }
 
-func (f *chaosFlags) validate() error {
+func (f *chaosFlags) validate(cmd *cobra.Command) error {
 	const maxRate = 200
 	switch {
-	case f.Faults < 1 || f.Duration < 0:
+	case f.killCommand == "" && (cmd.Flags().Changed("context") || cmd.Flags().Changed("kubeconfig")):
+		return errors.New("--context and --kubeconfig go with --kill-command; a lab is chosen with --name")
+	case f.Budget.Heal < 0 || f.Budget.Failed < 0:
+		return errors.New("a budget cannot be negative; leave it out for no limit")
+	case f.Faults < 1 || cmd.Flags().Changed("duration") && f.Duration <= 0:
 		return errors.New("--faults and --duration must be above zero")
 	case f.Hold < 0 || f.Patience <= 0:
 		return errors.New("--hold must not be negative, and --patience must be above zero")
@@ -136,9 +143,6 @@ func (f *chaosFlags) target() (*rest.Config, []chaos.Kind, error) {
 }
 
 func (f *chaosFlags) run(cmd *cobra.Command) error {
-	if err := f.validate(); err != nil {
-		return err
-	}
 	cluster, err := f.connect(cmd)
 	if err != nil {
 		return err

@@ -54,7 +54,7 @@ func TestPodsOnTheBrokenNodeDoNotCount(t *testing.T) {
 		}
 		return pods
 	}
-	s := snapshot{map[string]bool{"a": true, "b": true, "c": false}, map[string]workload{
+	s := snapshot{nodes: map[string]bool{"a": true, "b": true, "c": false}, workloads: map[string]workload{
 		"stranded": {wanted: 2, pods: readyOn("a", "b")},
 		"replaced": {wanted: 2, pods: readyOn("a", "b", "b")},
 		"daemon":   {wanted: 2, perNode: true, pods: readyOn("a", "b")},

@@ -23,9 +23,11 @@ import (
 )
 
 const (
-	killPod = "kill-pod"
-	// apiTimeout is how long the API may take before it counts as down.
+	killPod    = "kill-pod"
 	apiTimeout = 3 * time.Second
+	// stallTime is how long the API may take to list the nodes before it counts as
+	// down: during an election, a standby holds requests and does not refuse them.
+	stallTime = 500 * time.Millisecond
 )
 
 // Cluster is the part of a cluster that is watched: its nodes, and the workloads of one or all namespaces.
@@ -55,6 +57,7 @@ type workload struct {
 type snapshot struct {
 	nodes     map[string]bool // whether each is Ready
 	workloads map[string]workload
+	stalled   bool // the API kept the request waiting
 }
 
 // observe lists afresh. A watch would go stale unnoticed under the very faults that are being measured.
@@ -67,11 +70,13 @@ func (c *Cluster) observe(ctx context.Context) (snapshot, error) {
 		deployments  *appsv1.DeploymentList
 		statefulSets *appsv1.StatefulSetList
 		daemonSets   *appsv1.DaemonSetList
+		waited       time.Duration
 		lists        errgroup.Group
 		all          metav1.ListOptions
 	)
 	core, apps := c.client.CoreV1(), c.client.AppsV1()
-	lists.Go(func() (err error) { nodes, err = core.Nodes().List(ctx, all); return err })
+	asked := time.Now()
+	lists.Go(func() (err error) { nodes, err = core.Nodes().List(ctx, all); waited = time.Since(asked); return err })
 	lists.Go(func() (err error) { pods, err = core.Pods(c.namespace).List(ctx, all); return err })
 	lists.Go(func() (err error) { deployments, err = apps.Deployments(c.namespace).List(ctx, all); return err })
 	lists.Go(func() (err error) { statefulSets, err = apps.StatefulSets(c.namespace).List(ctx, all); return err })
@@ -79,7 +84,7 @@ func (c *Cluster) observe(ctx context.Context) (snapshot, error) {
 	if err := lists.Wait(); err != nil {
 		return snapshot{}, err
 	}
-	s := snapshot{map[string]bool{}, map[string]workload{}}
+	s := snapshot{nodes: map[string]bool{}, workloads: map[string]workload{}, stalled: waited > stallTime}
 	for _, node := range nodes.Items {
 		s.nodes[node.Name] = lab.NodeReady(&node)
 	}
@@ -119,6 +124,9 @@ func selectPods(pods []corev1.Pod, namespace string, selector *metav1.LabelSelec
 // trouble itself, but its pods do not count, whatever the API still says of them.
 func (s snapshot) troubles(down string) []string {
 	var troubles []string
+	if s.stalled {
+		troubles = append(troubles, theAPI)
+	}
 	for node, ready := range s.nodes {
 		if !ready && node != down {
 			troubles = append(troubles, "node/"+node)
@@ -142,6 +150,10 @@ func (s snapshot) troubles(down string) []string {
 // Survey returns the nodes, and the fault that kills a pod of one of the workloads.
 func (c *Cluster) Survey(ctx context.Context) (nodes []string, pods Kind, err error) {
 	s, err := c.observe(ctx)
+	if err == nil && c.namespace != "" && len(s.workloads) == 0 {
+		// Listing a namespace that does not exist is no error.
+		_, err = c.client.CoreV1().Namespaces().Get(ctx, c.namespace, metav1.GetOptions{})
+	}
 	if err != nil {
 		return nil, Kind{}, fmt.Errorf("ask the cluster what it runs: %w", err)
 	}

@@ -25,12 +25,17 @@ func LabKinds(l *lab.Lab) ([]Kind, error) {
 	onHost := func(do func([]string) error) func(context.Context, string) error {
 		return func(_ context.Context, host string) error { return do([]string{host}) }
 	}
+	back := map[lab.Role]func(context.Context, string) bool{lab.Server: func(ctx context.Context, server string) bool {
+		ctx, cancel := context.WithTimeout(ctx, apiTimeout)
+		defer cancel()
+		return l.Readiness(ctx)[server]
+	}}
 	var kinds []Kind
 	for _, role := range []lab.Role{lab.Node, lab.Server} {
 		kinds = append(kinds,
-			Kind{"kill-" + string(role), names[role], onHost(l.Kill), onHost(l.Start), "start"},
-			Kind{"pause-" + string(role), names[role], onHost(l.Pause), onHost(l.Resume), "resume"},
-			Kind{"cut-" + string(role), names[role], onHost(l.Cut), onHost(l.Heal), "heal"})
+			Kind{"kill-" + string(role), names[role], onHost(l.Kill), onHost(l.Start), "start", back[role]},
+			Kind{"pause-" + string(role), names[role], onHost(l.Pause), onHost(l.Resume), "resume", back[role]},
+			Kind{"cut-" + string(role), names[role], onHost(l.Cut), onHost(l.Heal), "heal", back[role]})
 	}
 	return append(kinds,
 		Kind{Name: "kill-agent", Targets: names[lab.Node], Break: func(_ context.Context, node string) error { return l.CrashAgent(node) }},
@@ -40,7 +45,7 @@ func LabKinds(l *lab.Lab) ([]Kind, error) {
 
 // CommandKind switches nodes off and on with the user's shell commands.
 func CommandKind(nodes []string, kill, start string) Kind {
-	return Kind{"kill-node", nodes, shellCommand(kill), shellCommand(start), "start"}
+	return Kind{"kill-node", nodes, shellCommand(kill), shellCommand(start), "start", nil}
 }
 
 const commandTimeout = 10 * time.Minute

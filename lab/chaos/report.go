@@ -39,7 +39,10 @@ type Outcome struct {
 
 func seconds(d time.Duration) float64 { return float64(max(d, 0).Milliseconds()) / 1000 }
 
-// Budget is what each fault may cost. A negative figure is no limit.
+// NoLimit is a figure of a Budget that nothing breaks.
+const NoLimit = -1
+
+// Budget is what each fault may cost.
 type Budget struct {
 	Failed int
 	Heal   time.Duration

@@ -27,7 +27,8 @@ type Options struct {
 
 const (
 	// maxServices bounds the load that a run makes.
-	maxServices = 50
+	maxServices   = 50
+	startPatience = 30 * time.Second
 	// MinCalm is long enough for a request that is going to fail to have done so.
 	MinCalm = 2 * requestTimeout
 )
@@ -84,10 +85,26 @@ func (r *run) say(format string, args ...any) {
 // prepare finds what works before any fault. Only that is held against the faults.
 func (r *run) prepare(ctx context.Context) error {
 	r.say("seed %d", r.Seed)
+	if err := r.findWorkloads(ctx); err != nil {
+		return err
+	}
+	return r.findServices(ctx)
+}
+
+// findWorkloads gives those that have only just been applied a while to start.
+func (r *run) findWorkloads(ctx context.Context) error {
 	s, err := r.cluster.observe(ctx)
+	if troubles := s.troubles(""); len(troubles) > 0 {
+		r.say("waiting for %s", strings.Join(troubles, ", "))
+	}
+	for err == nil && len(s.troubles("")) > 0 && time.Since(r.began) < min(r.Patience, startPatience) {
+		time.Sleep(lookInterval)
+		s, err = r.cluster.observe(ctx)
+	}
 	if err != nil {
 		return err
 	}
+	s.stalled = false
 	r.ignored = s.troubles("")
 	for _, name := range r.ignored {
 		if strings.HasPrefix(name, "node/") {
@@ -95,6 +112,13 @@ func (r *run) prepare(ctx context.Context) error {
 		}
 		r.say("leaving out %s, which is not whole to begin with", name)
 	}
+	if r.Budget.Heal >= 0 && len(s.workloads) == len(r.ignored) {
+		return errors.New("no workload is whole to begin with, so --max-heal would check nothing; see `kubectl get pods`")
+	}
+	return nil
+}
+
+func (r *run) findServices(ctx context.Context) error {
 	services, err := r.cluster.services(ctx, r.ViaNodes)
 	if err != nil {
 		return err
@@ -133,7 +157,7 @@ func (r *run) try(ctx context.Context, fault Fault) (Outcome, error) {
 	err := w.inflict(ctx, fault)
 	healed := false
 	if err == nil {
-		healed = w.awaitCalm(ctx)
+		healed = w.awaitCalm(ctx, fault)
 	}
 	stopTraffic()
 	outcome := w.outcome(fault, healed)

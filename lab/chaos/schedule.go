@@ -23,6 +23,8 @@ type Kind struct {
 	Mend func(ctx context.Context, target string) error
 	// Cure is the word for Mend in the timeline.
 	Cure string
+	// Back says whether a mended target works again. It is nil where the API shows that.
+	Back func(ctx context.Context, target string) bool
 }
 
 // Fault is a kind and its target.
@@ -34,11 +36,13 @@ type Fault struct {
 func (f Fault) String() string { return f.Kind.Name + " " + f.Target }
 
 // Select keeps the named kinds, or all if none is named. If hosts are named, it
-// keeps only those as targets, or the pod kind's workloads.
+// keeps only those as the targets of hosts' faults.
 func Select(kinds []Kind, names, hosts []string) ([]Kind, error) {
 	var known, knownHosts []string
 	for _, kind := range kinds {
-		known, knownHosts = append(known, kind.Name), append(knownHosts, kind.Targets...)
+		if known = append(known, kind.Name); kind.Name != killPod {
+			knownHosts = append(knownHosts, kind.Targets...)
+		}
 	}
 	for _, name := range names {
 		if !slices.Contains(known, name) {

@@ -80,15 +80,15 @@ func (w *watch) look(ctx context.Context) (nodeAway bool) {
 }
 
 // awaitCalm reports whether all was well for long enough, before patience ran out.
-func (w *watch) awaitCalm(ctx context.Context) bool {
+func (w *watch) awaitCalm(ctx context.Context, fault Fault) bool {
 	mended := time.Now()
 	for unwell := mended; ctx.Err() == nil && unwell.Sub(mended) < w.Patience; {
-		// A mended node counts as down until it is Ready: booting is not the fault's cost.
-		nodeAway := w.look(ctx)
-		if !nodeAway {
+		// A mended host counts as down until it is Ready: booting is not the fault's cost.
+		away := w.look(ctx) || w.down != "" && fault.Kind.Back != nil && !fault.Kind.Back(ctx, w.down)
+		if !away {
 			w.setDown("")
 		}
-		if nodeAway || len(w.troubles) > 0 {
+		if away || len(w.troubles) > 0 {
 			unwell = time.Now()
 		} else if failed := w.traffic.lastFailed(); failed.After(unwell) {
 			unwell = failed

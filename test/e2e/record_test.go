@@ -42,6 +42,7 @@ var incidentals = []struct {
 	{regexp.MustCompile(`[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`), "UID"},
 	{regexp.MustCompile(`\b[0-9a-f]{64}\b`), "DIGEST"},
 	{regexp.MustCompile(`\d{4}-\d\d-\d\dT[\d:.]+Z|\w{3}, \d\d \w{3} \d{4} [\d:]+ [-+]\d{4}`), "TIME"},
+	{regexp.MustCompile(`(?m)^([IWE])\d{4} [\d:.]+ +\d+ `), "$1 "},
 	{regexp.MustCompile(`\b10(\.\d+){3}\b`), "IP"},
 	{regexp.MustCompile(`\b3[0-2]\d{3}/`), "NODEPORT/"},
 	{regexp.MustCompile(`\bnode\d\b`), "NODE"},

@@ -34,8 +34,8 @@ func recipes(programs, app string) []recipe {
 			[]v1.Layer{base, tree{"/bin/node_exporter": executable(exporter)}.withLibrariesOf(exporter).layer()},
 			v1.Config{Entrypoint: []string{"/bin/node_exporter"}, User: "nobody"},
 		},
-		// Kubernetes, which the benchmark also runs, needs a process in every pod's sandbox.
-		{[]string{"sandbox:1"}, []v1.Layer{base}, v1.Config{Entrypoint: []string{"sleep", "2147483647"}}},
+		// Kubernetes, which the benchmark also runs, needs a process that reaps orphans in every pod's sandbox.
+		{[]string{"sandbox:1"}, []v1.Layer{base}, v1.Config{Entrypoint: []string{"sh", "-c", "while :; do sleep 1000000; done"}}},
 		appImage("1", "testapp:1"),
 		appImage("2", "testapp:2", "testapp:latest"),
 	}
