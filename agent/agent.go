@@ -95,7 +95,7 @@ func (a *agent) start(ctx context.Context, parts *errgroup.Group, address netip.
 		return err
 	}
 	// The orders come first, or the new rules would lift the old ones' drops.
-	if !a.fence.Start(ctx, a.network) {
+	if !a.fence.Start(ctx, a.network, a.link.PodsChanged.Raise) {
 		return nil
 	}
 	if err := a.applyRoutes(settings); err != nil {

@@ -49,9 +49,9 @@ func (a *agent) applyRoutes(builtFor *proto.Settings) error {
 }
 
 func (a *agent) assignPods() error {
-	all := a.link.Assignments()
-	a.fence.Assign(all)
-	a.pods.Assign(all)
+	if all := a.link.Assignments(); a.fence.Assign(all) {
+		a.pods.Assign(all)
+	}
 	return nil
 }
 

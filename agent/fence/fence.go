@@ -26,11 +26,14 @@ type Fence struct {
 	// started is closed once there is a network, and informed once there are orders too.
 	started, informed chan struct{}
 	inform            sync.Once
+	reassign          func()
 	attached          wakeup.Signal
 	// attaching keeps orders from being confirmed while a pod that they would gate is getting its network.
 	attaching sync.RWMutex
 
-	mu      sync.Mutex
+	mu sync.Mutex
+	// current says that the orders are from the present connection.
+	current bool
 	holder  *holder.Holder
 	changed chan struct{} // closed and replaced by each change that may open a gate
 }
@@ -41,8 +44,9 @@ func New(log *slog.Logger) *Fence {
 }
 
 // Start returns once the network has had the server's first orders, or with false when ctx ends.
-func (f *Fence) Start(ctx context.Context, net *network.Network) bool {
-	f.network, f.holder = net, holder.New(net.Fencing(), rand.Uint32())
+// Reassign, which must not block, is called when Assign will no longer refuse.
+func (f *Fence) Start(ctx context.Context, net *network.Network, reassign func()) bool {
+	f.network, f.reassign, f.holder = net, reassign, holder.New(net.Fencing(), rand.Uint32())
 	close(f.started)
 	select {
 	case <-f.informed:
@@ -52,11 +56,14 @@ func (f *Fence) Start(ctx context.Context, net *network.Network) bool {
 	}
 }
 
-// Assign sets all of the node's pods.
-func (f *Fence) Assign(all map[types.UID]assignment.Assignment) {
+// Assign sets all of the node's pods, and reports whether they may be acted on.
+// They may not before the connection's first orders: a restored server can send
+// a pod that only its orders show to need a gate.
+func (f *Fence) Assign(all map[types.UID]assignment.Assignment) bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.holder.Keep(func(pod string) bool { return all[types.UID(pod)].Pod != nil })
+	return f.current
 }
 
 // Attach gives the pod its network, behind a shut gate if it is fenced.

@@ -29,7 +29,10 @@ func (f *Fence) Serve(ctx context.Context, conn grpc.ClientConnInterface) error 
 	case <-ctx.Done():
 		return nil
 	}
-	defer f.change(f.holder.Disconnected)
+	defer f.change(func() {
+		f.current = false
+		f.holder.Disconnected()
+	})
 	group, ctx := errgroup.WithContext(ctx)
 	replies := make(chan *proto.FenceReply)
 	group.Go(func() error {
@@ -81,7 +84,12 @@ func (s *session) run(ctx context.Context, replies <-chan *proto.FenceReply) err
 func (s *session) obey() {
 	var err error
 	s.attaching.Lock()
-	s.change(func() { err = s.holder.Obey(s.pending, time.Now()) })
+	s.change(func() {
+		if err = s.holder.Obey(s.pending, time.Now()); !s.current {
+			s.current = true
+			s.reassign()
+		}
+	})
 	s.attaching.Unlock()
 	s.inform.Do(func() { close(s.informed) })
 	if s.warn(err); err == nil {
