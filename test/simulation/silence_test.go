@@ -196,6 +196,38 @@ func TestTheServersOwnTroubleChangesNothing(t *testing.T) {
 	}
 }
 
+func TestTheFirstNodeBackFromTheServersOutageKeepsItsRoutes(t *testing.T) {
+	scenario(t, []workload{web}, func(w *world, _ *node) {
+		for _, n := range w.nodes {
+			n.cutOff()
+		}
+		w.wait(10 * time.Second)
+		for _, n := range w.nodes {
+			w.heal(n)
+			for range 8 {
+				w.wait(100 * time.Millisecond)
+				plantest.Expect(w, "routes", len(w.nodes[0].routes("rolling0")), 3)
+			}
+		}
+	})
+}
+
+func TestAServerThatWakesStartsEveryTimerAfresh(t *testing.T) {
+	newVolume := map[string]string{annotations.FailoverKey: "fence,new-volume"}
+	scenario(t, []workload{database, {kind: stateful, replicas: 3, volumes: true, annotations: newVolume}}, func(w *world, lost *node) {
+		before := slices.Sorted(maps.Keys(w.pods))
+		lost.cutOff()
+		w.wait(3500 * time.Millisecond)
+		w.server.frozen = true
+		w.wait(10 * time.Minute)
+		w.healServer()
+		w.wait(time.Second)
+		w.heal(lost)
+		w.converge()
+		plantest.Expect(w, "pods", slices.Sorted(maps.Keys(w.pods)), before)
+	})
+}
+
 func TestWithMostNodesSilentNothingIsEvicted(t *testing.T) {
 	scenario(t, []workload{database}, func(w *world, lost *node) {
 		before := slices.Sorted(maps.Keys(w.pods))

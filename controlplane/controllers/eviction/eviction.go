@@ -36,7 +36,7 @@ func planNode(pass plan.Pass, node *corev1.Node) (p plan.Plan) {
 		p.Do(plan.Update, dated(node, pass.Now))
 		return p
 	}
-	taints := actingTaints(pass.View, node)
+	taints := actingTaints(pass, node)
 	var removals []disrupt.Removal
 	for _, pod := range pass.View.PodsOn(node.Name) {
 		end, limited := endOfToleration(pod, taints)
@@ -77,8 +77,8 @@ type actingTaint struct {
 	since time.Time
 }
 
-func actingTaints(r *view.Reader, node *corev1.Node) (acting []actingTaint) {
-	heardSince, heard := MajoritySince(r)
+func actingTaints(pass plan.Pass, node *corev1.Node) (acting []actingTaint) {
+	heardSince, heard := MajoritySince(pass)
 	for _, taint := range node.Spec.Taints {
 		if !evicts(taint) || !heard && taint.Key != corev1.TaintNodeOutOfService {
 			continue
@@ -86,7 +86,7 @@ func actingTaints(r *view.Reader, node *corev1.Node) (acting []actingTaint) {
 		since := taint.TimeAdded.Time
 		switch taint.Key {
 		case corev1.TaintNodeUnreachable:
-			silence := view.Get[*reports.Silence](r, "", node.Name)
+			silence := view.Get[*reports.Silence](pass.View, "", node.Name)
 			if silence == nil || !silence.Lost { // the taint is from before this server's time
 				continue
 			}

@@ -77,3 +77,14 @@ func TestOutOfServiceEvictsRegardless(t *testing.T) {
 	plantest.Put[*corev1.Node](c, "n3", `spec: {taints: [{key: node.kubernetes.io/out-of-service, effect: NoExecute}]}`)
 	expectAfter(t, c, 0, "on-n1", "on-n2")
 }
+
+func TestTimeThatTheServerSleptThroughDoesNotCount(t *testing.T) {
+	c := threeNodes(t)
+	lose(c, "n3")
+	name := metav1.ObjectMeta{Name: reports.VigilName}
+	c.View.Put(&reports.Vigil{ObjectMeta: name, Until: c.Now.Add(time.Second)})
+	expectAfter(t, c, time.Hour, "on-n1", "on-n2", "on-n3")
+	c.View.Put(&reports.Vigil{ObjectMeta: name, Since: c.Now, Until: c.Now.Add(time.Hour)})
+	expectAfter(t, c, 299*time.Second, "on-n1", "on-n2", "on-n3")
+	expectAfter(t, c, time.Second, "on-n1", "on-n2")
+}

@@ -28,11 +28,15 @@ func planMajority(pass plan.Pass) (p plan.Plan) {
 	return p
 }
 
-// MajoritySince reports whether at least half the nodes are heard from, and since when.
-func MajoritySince(r *view.Reader) (since time.Time, heard bool) {
-	noted := view.Get[*heardMajority](r, "", majorityName)
-	if noted == nil || mostlySilent(r) {
+// MajoritySince reports whether at least half the nodes are heard from, and since
+// when. A server that was paused heard none meanwhile.
+func MajoritySince(pass plan.Pass) (since time.Time, heard bool) {
+	noted := view.Get[*heardMajority](pass.View, "", majorityName)
+	if noted == nil || mostlySilent(pass.View) {
 		return time.Time{}, false
+	}
+	if vigil := view.Get[*reports.Vigil](pass.View, "", reports.VigilName); vigil != nil {
+		return latest(noted.CreationTimestamp.Time, vigil.Since), !pass.Now.After(vigil.Until)
 	}
 	return noted.CreationTimestamp.Time, true
 }

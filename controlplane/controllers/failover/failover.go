@@ -46,7 +46,7 @@ func (f failover) planNode(pass plan.Pass, node *corev1.Node) (p plan.Plan) {
 			}
 		}
 	}
-	if due, lost := f.givenUpAt(pass.View, node.Name); lost && reached(pass, &p, due) {
+	if due, lost := f.givenUpAt(pass, node.Name); lost && reached(pass, &p, due) {
 		for _, pod := range pass.View.PodsOn(node.Name) {
 			state := book.Find(pod.UID).State
 			switch moves, obstacle := mayMove(pass, &p, pod); {
@@ -74,12 +74,12 @@ func waits(pod *corev1.Pod, why string) *plan.Event {
 // givenUpAt returns when a lost node's pods and volumes may be left behind. That
 // is never while most nodes are silent, nor soon after, or the last node to come
 // back from an outage would lose them for being a moment late.
-func (f failover) givenUpAt(r *view.Reader, node string) (due time.Time, lost bool) {
-	silence := view.Get[*reports.Silence](r, "", node)
+func (f failover) givenUpAt(pass plan.Pass, node string) (due time.Time, lost bool) {
+	silence := view.Get[*reports.Silence](pass.View, "", node)
 	if silence == nil || !silence.Lost {
 		return due, false
 	}
-	if due, lost = eviction.MajoritySince(r); silence.CreationTimestamp.After(due) {
+	if due, lost = eviction.MajoritySince(pass); silence.CreationTimestamp.After(due) {
 		due = silence.CreationTimestamp.Time
 	}
 	// Silence begins at 1.5 s, so this is 5.5 s: just before a lease and its margin are over.

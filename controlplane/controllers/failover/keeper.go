@@ -106,7 +106,7 @@ func (k *keeper) stepLiving(hold ledger.Hold, pod *corev1.Pod) ledger.Hold {
 	case hold.State == ledger.Adopting && k.obeyed(hold.Node):
 		hold.State = ledger.Held
 	case hold.State == ledger.Held:
-		due, lost := k.givenUpAt(k.View, hold.Node)
+		due, lost := k.givenUpAt(k.Pass, hold.Node)
 		if !lost {
 			break
 		}

@@ -61,7 +61,7 @@ func (f failover) planVolume(pass plan.Pass, volume *corev1.PersistentVolume) (p
 		return p
 	}
 	text, begun := volume.Annotations[successorKey]
-	due, lost := f.givenUpAt(pass.View, node)
+	due, lost := f.givenUpAt(pass, node)
 	if !begun && !lost {
 		return p
 	}

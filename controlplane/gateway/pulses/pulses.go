@@ -25,6 +25,8 @@ const (
 	stepsToLate   = 6
 	stepsToSilent = 12
 	stepsToLost   = 24
+	// stepsToRedial is added when the server itself has been away: 2 s for a node to find it again.
+	stepsToRedial = 16
 )
 
 // Clock is the time, which a simulation replaces.
@@ -43,6 +45,8 @@ type Pulses struct {
 	mu     sync.Mutex
 	nodes  map[string]*pulse
 	silent int // how many of nodes have a Silence
+	// vigil is nil while no node is silent.
+	vigil clock.Timer
 }
 
 type pulse struct {
@@ -76,6 +80,7 @@ func (p *Pulses) Run(ctx context.Context) {
 				p.nodes[node].timer.Stop()
 				delete(p.nodes, node)
 			}
+			p.endVigil()
 			return
 		}
 	}
@@ -86,7 +91,7 @@ func (p *Pulses) Follow(node string, exists bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if followed := p.nodes[node] != nil; exists && !followed {
-		p.restart(node)
+		p.restart(node, stepsToRedial)
 	} else if followed && !exists {
 		p.endSilence(node)
 		p.nodes[node].timer.Stop()
@@ -104,20 +109,19 @@ func (p *Pulses) Heard(node string) {
 	// When all were silent the server was cut off, and the others need time to be heard too.
 	if p.silent == len(p.nodes) {
 		for _, other := range slices.Sorted(maps.Keys(p.nodes)) {
-			p.restart(other)
-			p.putSilence(other, false)
+			p.endSilence(other)
+			p.restart(other, stepsToRedial)
 		}
 	}
 	p.endSilence(node)
-	p.restart(node)
+	p.restart(node, 0)
 }
 
 // restart replaces the node's pulse, which voids a timer that has already fired.
-func (p *Pulses) restart(node string) {
-	fresh := &pulse{missed: stepsToLate}
+func (p *Pulses) restart(node string, extraSteps int) {
+	fresh := &pulse{missed: stepsToLate - extraSteps}
 	if old := p.nodes[node]; old != nil {
 		old.timer.Stop()
-		fresh.since = old.since
 	}
 	fresh.timer = p.clock.AfterFunc(stepsToLate*p.step, func() { p.missedStep(node, fresh) })
 	p.nodes[node] = fresh
@@ -145,7 +149,9 @@ func (p *Pulses) putSilence(node string, lost bool) {
 	timed := p.nodes[node]
 	if timed.since == nil {
 		timed.since = new(metav1.NewTime(p.clock.Now()))
-		p.silent++
+		if p.silent++; p.silent == 1 {
+			p.keepVigil(time.Time{})
+		}
 	}
 	p.view.Put(&reports.Silence{ObjectMeta: metav1.ObjectMeta{Name: node, CreationTimestamp: *timed.since}, Lost: lost})
 }
@@ -153,7 +159,9 @@ func (p *Pulses) putSilence(node string, lost bool) {
 func (p *Pulses) endSilence(node string) {
 	if timed := p.nodes[node]; timed.since != nil {
 		timed.since = nil
-		p.silent--
 		p.view.Remove(view.KeyFor[*reports.Silence]("", node))
+		if p.silent--; p.silent == 0 {
+			p.endVigil()
+		}
 	}
 }

@@ -49,6 +49,9 @@ func TestSilenceIsTimed(t *testing.T) {
 				t.Fatalf("got %q, want %q", got, want)
 			}
 		}
+		expect(3400*time.Millisecond, []string{"a"}, "")
+		expect(100*time.Millisecond, []string{"a"}, "b silent")
+		expect(100*time.Millisecond, []string{"a", "b"}, "")
 		expect(1400*time.Millisecond, []string{"a"}, "")
 		expect(100*time.Millisecond, []string{"a"}, "b silent")
 		expect(1400*time.Millisecond, []string{"a"}, "b silent")
@@ -58,9 +61,10 @@ func TestSilenceIsTimed(t *testing.T) {
 		}
 		expect(100*time.Millisecond, []string{"a", "b"}, "")
 
-		// The server is cut off. When it hears one node again, the other gets its full time.
+		// The server is cut off. When it hears one node again, the other gets time to redial.
 		expect(time.Minute, nil, "a lost, b lost")
-		expect(2900*time.Millisecond, []string{"a"}, "b silent")
+		expect(3500*time.Millisecond, []string{"a"}, "")
+		expect(1400*time.Millisecond, []string{"a"}, "b silent")
 		expect(200*time.Millisecond, []string{"a"}, "b lost")
 
 		v.Remove(view.KeyOf(node("b")))
