@@ -59,14 +59,31 @@ func (s *Store) Admit(ctx context.Context, address netip.AddrPort) ([]Member, er
 		}
 	}
 	// The time makes an ID that no removed member had.
-	_, err := s.member.AddMember(ctx, *membership.NewMemberAsLearner("", peerURLs(address), fmt.Sprint(time.Now().UnixNano()), nil))
+	learner := membership.NewMemberAsLearner("", peerURLs(address), fmt.Sprint(time.Now().UnixNano()), nil)
+	err := changeMembers(ctx, s.member.AddMember, *learner, membership.ErrIDExists)
 	s.joined.Raise()
 	return s.Members(), err
 }
 
 // Remove takes a member out. The rest must be a majority of themselves, or the store stops for good.
 func (s *Store) Remove(ctx context.Context, member Member) error {
-	_, err := s.member.RemoveMember(ctx, member.id)
+	return changeMembers(ctx, s.member.RemoveMember, member.id, membership.ErrIDRemoved)
+}
+
+// changeMembers proposes a change until it is answered. Raft drops one without a word
+// while another is under way, and etcd would wait for it for as long as ctx lasts.
+// Done is the error that says that an earlier try has worked after all.
+func changeMembers[T any](ctx context.Context, propose func(context.Context, T) ([]*membership.Member, error), change T, done error) (err error) {
+	for range 10 {
+		try, cancel := context.WithTimeout(ctx, electionTicks*tick)
+		_, err = propose(try, change)
+		unanswered := try.Err() != nil && ctx.Err() == nil
+		if cancel(); err == nil || errors.Is(err, done) {
+			return nil
+		} else if !unanswered {
+			break
+		}
+	}
 	return err
 }
 
@@ -92,11 +109,11 @@ func (s *Store) Enrol(ctx context.Context, address netip.AddrPort) error {
 			return errStopped
 		case describe(self).Address != address:
 			self.PeerURLs = peerURLs(address).StringSlice()
-			if _, err := s.member.UpdateMember(ctx, *self); err == nil && !self.IsLearner {
+			if changeMembers(ctx, s.member.UpdateMember, *self, nil) == nil && !self.IsLearner {
 				return nil
 			}
 		case self.IsLearner:
-			_, _ = s.member.PromoteMember(ctx, uint64(self.ID))
+			_ = changeMembers(ctx, s.member.PromoteMember, uint64(self.ID), membership.ErrMemberNotLearner)
 		default:
 			return nil
 		}

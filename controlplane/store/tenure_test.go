@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
+	"net/netip"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -66,6 +67,22 @@ func TestADeposedServerWritesNothing(t *testing.T) {
 		if err := successor.Confirm(ctx); err != nil {
 			t.Error(err)
 		}
+	}
+}
+
+func TestChangesOfMembersAtTheSameTimeAllHappen(t *testing.T) {
+	t.Parallel()
+	s, _ := open(t, t.TempDir())
+	var joiners sync.WaitGroup
+	for port := range uint16(3) {
+		joiners.Go(func() {
+			if _, err := s.Admit(t.Context(), netip.AddrPortFrom(netip.MustParseAddr("127.0.0.1"), 2+port)); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	if joiners.Wait(); len(s.Members()) != 4 {
+		t.Errorf("the members are %v", s.Members())
 	}
 }
 
