@@ -75,7 +75,8 @@ func TestPathsAndMethods(t *testing.T) {
 	client := c.http()
 	for request, want := range map[string]int{
 		"GET /": 200,
-		"GET /api/v1/pods?watch=1&resourceVersion=x": 400,
+		"GET /api/v1/pods?watch=1&resourceVersion=x":      400,
+		"GET /api/v1/endpoints":                           200,
 		"GET /readyz":                                     200,
 		"GET /apis/apps":                                  200,
 		"GET /api/v1/namespaces/default/status":           200,
@@ -96,5 +97,6 @@ func TestPathsAndMethods(t *testing.T) {
 		response := must(client.Do(must(http.NewRequestWithContext(t.Context(), method, c.url+path, nil))))
 		response.Body.Close()
 		wantEqual(t, request, response.StatusCode, want)
+		wantEqual(t, "a warning on "+request, len(response.Header["Warning"]) > 0, path == "/api/v1/endpoints")
 	}
 }

@@ -19,6 +19,8 @@ type Endpoint struct {
 	Namespaced             bool
 	ShortNames, Categories []string
 	Verbs                  []string
+	// Warning, if set, goes with every answer.
+	Warning string
 	// Unwritten names the top-level field that writes here cannot change, and so never own.
 	Unwritten string
 	// Storage implements the interfaces of k8s.io/apiserver's rest package that the verbs call for.

@@ -21,6 +21,7 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/handlers/responsewriters"
 	"k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/apiserver/pkg/registry/rest"
+	"k8s.io/apiserver/pkg/warning"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	"coracle/controlplane/api/scheme"
@@ -120,6 +121,7 @@ func (r *Router) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	case route.Stream != nil:
 		route.Stream.ServeHTTP(w, req)
 	default:
+		warning.AddWarning(req.Context(), "", route.Warning)
 		route.handler(info.Verb).ServeHTTP(w, req)
 	}
 }
