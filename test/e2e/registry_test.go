@@ -1,18 +1,26 @@
 package e2e
 
 import (
+	"archive/tar"
+	"bytes"
 	"context"
+	"crypto/rand"
 	"fmt"
 	"io"
+	"io/fs"
 	"log"
 	"net"
 	"net/http"
 	"runtime"
 	"sync"
+	"testing/fstest"
 
 	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
 	"github.com/google/go-containerregistry/pkg/registry"
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/empty"
+	"github.com/google/go-containerregistry/pkg/v1/mutate"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 	"github.com/rogpeppe/go-internal/testscript"
@@ -45,23 +53,33 @@ func (m *machine) startRegistries() error {
 	return nil
 }
 
+// requirePassword trades the password for a bearer token, as the public registries do.
 func requirePassword(next http.Handler) http.Handler {
+	token := rand.Text()
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if user, password, _ := r.BasicAuth(); user != registryUser || password != registryPassword {
-			w.Header().Set("WWW-Authenticate", `Basic realm="test"`)
+		user, password, _ := r.BasicAuth()
+		switch {
+		case r.URL.Path == "/token" && user == registryUser && password == registryPassword:
+			fmt.Fprintf(w, `{"token":%q}`, token)
+		case r.Header.Get("Authorization") == "Bearer "+token:
+			next.ServeHTTP(w, r)
+		default:
+			w.Header().Set("WWW-Authenticate", `Bearer realm="http://`+privateRegistry+`/token",service="test"`)
 			http.Error(w, `{"errors":[{"code":"UNAUTHORIZED","message":"authentication required"}]}`, http.StatusUnauthorized)
-			return
 		}
-		next.ServeHTTP(w, r)
 	})
 }
 
 // push copies a test image to a registry, and prints its digest.
 //
-//	push testapp:1 $REGISTRY/shop:stable
+//	push [-official] testapp:1 $REGISTRY/shop:stable
 func push(ts *testscript.TestScript, neg bool, args []string) {
+	official := len(args) > 0 && args[0] == "-official"
+	if official {
+		args = args[1:]
+	}
 	if neg || len(args) != 2 {
-		ts.Fatalf("usage: push IMAGE REFERENCE")
+		ts.Fatalf("usage: push [-official] IMAGE REFERENCE")
 	}
 	source, err := name.NewTag(args[0])
 	ts.Check(err)
@@ -69,11 +87,33 @@ func push(ts *testscript.TestScript, neg bool, args []string) {
 	ts.Check(err)
 	target, err := name.ParseReference(args[1], name.Insecure)
 	ts.Check(err)
-	ts.Check(remote.Write(target, image, remote.WithTransport(scriptTransport(ts)),
+	var pushed mutate.Appendable = image
+	if official {
+		pushed = likeOfficial(ts, image)
+	}
+	ts.Check(remote.Push(target, pushed.(remote.Taggable), remote.WithTransport(scriptTransport(ts)),
 		remote.WithAuth(&authn.Basic{Username: registryUser, Password: registryPassword})))
-	digest, err := image.Digest()
+	digest, err := pushed.Digest()
 	ts.Check(err)
 	fmt.Fprintln(ts.Stdout(), digest)
+}
+
+// likeOfficial gives an image the shape of a public one: it is one of several
+// platforms in an index, and its last layer adds /added and deletes /bin/yes.
+func likeOfficial(ts *testscript.TestScript, image v1.Image) v1.ImageIndex {
+	var changes bytes.Buffer
+	files := tar.NewWriter(&changes)
+	ts.Check(files.AddFS(fstest.MapFS{"added": {Mode: 0o644}, "bin": {Mode: fs.ModeDir | 0o755}, "bin/.wh.yes": {}}))
+	ts.Check(files.Close())
+	layer, err := tarball.LayerFromOpener(func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(changes.Bytes())), nil })
+	ts.Check(err)
+	image, err = mutate.AppendLayers(image, layer)
+	ts.Check(err)
+	built := func(image v1.Image, os, architecture string) mutate.IndexAddendum {
+		return mutate.IndexAddendum{Add: image, Descriptor: v1.Descriptor{Platform: &v1.Platform{OS: os, Architecture: architecture}}}
+	}
+	return mutate.AppendManifests(empty.Index,
+		built(empty.Image, "linux", "s390x"), built(image, "linux", runtime.GOARCH), built(empty.Image, "unknown", "unknown"))
 }
 
 // scriptTransport dials from the script's network namespace, whichever goroutine uses it.
