@@ -5,6 +5,7 @@
 #   compare.sh [SCRIPT_PATTERN]
 set -uo pipefail
 cd "$(dirname "$0")/../.." || exit
+export PEER_TOLERATION=300 # the default, which shows in pods; the benchmark shortens it
 results=$PWD/.tools/compare
 rm -rf "$results"
 mkdir -p "$results"/{kubernetes,coracle}

@@ -24,7 +24,7 @@ daemon() {
 }
 
 up() {
-  local nodes=${1:-3} limits=(--kube-api-qps=5000 --kube-api-burst=5000) n m
+  local nodes=${1:-3} toleration=${PEER_TOLERATION:-10} limits=(--kube-api-qps=5000 --kube-api-burst=5000) n m
   if [[ ! -d /sys/fs/cgroup/memory ]]; then
     echo "the Kubernetes peer needs cgroup v1; boot with systemd.unified_cgroup_hierarchy=0" >&2
     exit 1
@@ -51,7 +51,7 @@ END
     --token-auth-file=tokens.csv --authorization-mode=RBAC --allow-privileged --service-cluster-ip-range=10.96.0.0/16 \
     --service-account-key-file=accounts.key --service-account-signing-key-file=accounts.key \
     --service-account-issuer=https://kubernetes.default.svc --kubelet-preferred-address-types=InternalIP \
-    --default-not-ready-toleration-seconds=10 --default-unreachable-toleration-seconds=10
+    --default-not-ready-toleration-seconds="$toleration" --default-unreachable-toleration-seconds="$toleration"
   for ((n = 1; n <= nodes; n++)); do
     ip netns add $hub-$n
     ip -n $hub link add node$n type veth peer name eth0 netns $hub-$n
