@@ -62,6 +62,9 @@ type link struct {
 	ordersFeed
 }
 
+// current reports whether the agent still uses the link.
+func (l *link) current() bool { return l.link == l }
+
 // toServer delivers unless the server has let go of the link, in which case it says so.
 func (l *link) toServer(deliver func()) {
 	l.up.send(&l.server.process, func() {
@@ -75,7 +78,7 @@ func (l *link) toServer(deliver func()) {
 
 func (l *link) toAgent(deliver func()) {
 	l.down.send(&l.agent, func() {
-		if l.node.link == l {
+		if l.current() {
 			deliver()
 		}
 	})
@@ -108,7 +111,7 @@ func (l *link) watch(wait time.Duration) {
 	l.after(&l.agent, wait, func() {
 		left := l.heardAt.Add(echoPatience).Sub(l.Now)
 		switch {
-		case l.node.link != l:
+		case !l.current():
 		case l.established && left > 0:
 			l.watch(left)
 		default:
@@ -131,7 +134,7 @@ func (l *link) greet() {
 }
 
 func (l *link) beat() {
-	if l.node.link != l {
+	if !l.current() {
 		return
 	}
 	l.toServer(func() {
