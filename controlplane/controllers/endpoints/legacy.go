@@ -14,7 +14,6 @@ import (
 	"coracle/controlplane/plan"
 )
 
-//nolint:staticcheck // Deprecated, but tutorials still read and write Endpoints.
 type (
 	legacyEndpoints = corev1.Endpoints
 	legacySubset    = corev1.EndpointSubset
