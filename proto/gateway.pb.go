@@ -827,11 +827,12 @@ func (x *Endpoint) GetTerminating() bool {
 
 // Peer is a node of the cluster, this one included.
 type Peer struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Address       string                 `protobuf:"bytes,2,opt,name=address,proto3" json:"address,omitempty"`
-	PodRange      string                 `protobuf:"bytes,3,opt,name=pod_range,json=podRange,proto3" json:"pod_range,omitempty"`
-	Ready         bool                   `protobuf:"varint,4,opt,name=ready,proto3" json:"ready,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Name     string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Address  string                 `protobuf:"bytes,2,opt,name=address,proto3" json:"address,omitempty"`
+	PodRange string                 `protobuf:"bytes,3,opt,name=pod_range,json=podRange,proto3" json:"pod_range,omitempty"`
+	// It is Ready, and is not missing its heartbeats.
+	Ready         bool `protobuf:"varint,4,opt,name=ready,proto3" json:"ready,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }

@@ -77,7 +77,7 @@ func (n *Network) setService(key string, s *proto.Service) {
 
 // setPeers works out the other nodes, and which of them can stand in for our DNS.
 func (n *Network) setPeers() {
-	n.others = nil
+	n.others, n.silent = nil, nil
 	var gateways []netip.Addr
 	for _, peer := range n.peers {
 		// A Node that no agent has joined as has neither an address nor a range.
@@ -87,9 +87,12 @@ func (n *Network) setPeers() {
 			!addressing.Within(pods, n.plan.Cluster) || pods.Overlaps(n.plan.Pods) {
 			continue
 		}
-		n.others = append(n.others, routing.Peer{Address: address, Pods: pods.Masked()})
-		if peer.Ready {
+		other := routing.Peer{Address: address, Pods: pods.Masked()}
+		if n.others = append(n.others, other); peer.Ready {
 			gateways = append(gateways, addressing.GatewayOf(pods.Masked()))
+		} else {
+			n.silent = append(n.silent, other)
+			n.schedule(choreHandshakes)
 		}
 	}
 	n.frontends.Set("dns", balance.OfDNS(n.plan, gateways))

@@ -23,6 +23,7 @@ const (
 	choreRewrite
 	choreHealthChecks
 	choreFlows
+	choreHandshakes
 	choreFirewall
 )
 
@@ -77,6 +78,9 @@ func (n *Network) doChores(ctx context.Context) {
 		if due&choreFlows != 0 {
 			err = errors.Join(err, n.clearFlows())
 		}
+		if due&choreHandshakes != 0 {
+			err = errors.Join(err, n.clearHandshakes())
+		}
 		if due&choreFirewall != 0 {
 			err = errors.Join(err, n.checkFirewall(&blocker))
 		}
@@ -125,6 +129,17 @@ func (n *Network) clearFlows() error {
 		defer n.mu.Unlock()
 		maps.Copy(n.suspects, suspects)
 		n.schedule(choreFlows)
+	}
+	return err
+}
+
+func (n *Network) clearHandshakes() error {
+	n.mu.Lock()
+	silent := n.silent
+	n.mu.Unlock()
+	err := flows.ClearUnanswered(silent)
+	if err != nil {
+		n.schedule(choreHandshakes)
 	}
 	return err
 }

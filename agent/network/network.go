@@ -73,6 +73,7 @@ type Network struct {
 	rules     *ruleset.Ruleset
 	health    *healthcheck.Ports
 	suspects  flows.Suspects
+	silent    []routing.Peer // those of others that are not ready
 	others    []routing.Peer
 	fenced    []netip.Addr
 	// complete says that the rows are a full table. Until then the kernel is left as it is.

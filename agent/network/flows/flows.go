@@ -1,4 +1,4 @@
-// Package flows ends the kernel's memory of UDP flows that lead to the wrong
+// Package flows ends the kernel's memory of flows that lead to the wrong
 // place. UDP has no close, and each packet renews its flow, so a client that
 // keeps its port would otherwise never reach a Service's new backend.
 package flows

@@ -9,6 +9,7 @@ import (
 
 	"coracle/controlplane/archives"
 	"coracle/controlplane/controllers/podstate"
+	"coracle/controlplane/reports"
 	"coracle/controlplane/view"
 	"coracle/internal/localvolume"
 	"coracle/internal/podrefs"
@@ -91,7 +92,8 @@ func peerRows(r *view.Reader, subject view.Key, _ string) rows {
 	}
 	for _, address := range node.Status.Addresses {
 		if address.Type == corev1.NodeInternalIP {
-			peer := &proto.Peer{Name: node.Name, Address: address.Address, PodRange: node.Spec.PodCIDR, Ready: podstate.NodeReady(node)}
+			ready := podstate.NodeReady(node) && view.Get[*reports.Silence](r, "", node.Name) == nil
+			peer := &proto.Peer{Name: node.Name, Address: address.Address, PodRange: node.Spec.PodCIDR, Ready: ready}
 			return rows{subject.String(): &proto.Entry{Value: &proto.Entry_Peer{Peer: peer}}}
 		}
 	}
