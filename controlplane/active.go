@@ -23,6 +23,7 @@ import (
 	"coracle/controlplane/store"
 	"coracle/controlplane/streams"
 	"coracle/controlplane/view"
+	"coracle/internal/burst"
 	"coracle/internal/retry"
 	"coracle/proto"
 )
@@ -153,7 +154,7 @@ func (t *tenure) serveAPI(ctx context.Context, handler http.Handler) error {
 		ErrorLog:          slog.NewLogLogger(t.log.Handler(), slog.LevelWarn),
 	}
 	defer web.Close()
-	if err := web.ServeTLS(t.api.Answer(ctx), "", ""); !errors.Is(err, net.ErrClosed) {
+	if err := web.ServeTLS(burst.Listener{Listener: t.api.Answer(ctx)}, "", ""); !errors.Is(err, net.ErrClosed) {
 		return err
 	}
 	return nil

@@ -18,8 +18,8 @@ import (
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
-	"google.golang.org/grpc/credentials"
 
+	"coracle/internal/burst"
 	"coracle/internal/retry"
 	"coracle/proto"
 )
@@ -87,10 +87,9 @@ func (l *Link) retry(ctx context.Context, goal string, try func() error) error {
 }
 
 func dial(server string, settings *tls.Config) (*grpc.ClientConn, error) {
-	return grpc.NewClient("passthrough:///"+server,
-		grpc.WithTransportCredentials(credentials.NewTLS(settings)), grpc.WithNoProxy(),
+	return grpc.NewClient("passthrough:///"+server, append(burst.DialOptions(settings), grpc.WithNoProxy(),
 		grpc.WithConnectParams(grpc.ConnectParams{Backoff: backoff.DefaultConfig, MinConnectTimeout: connectTimeout}),
-		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32))) // the full table is one message
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32)))...) // the full table is one message
 }
 
 // chooseServer returns the server to connect to.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"coracle/agent/runtime"
+	"coracle/internal/burst"
 	"coracle/proto"
 )
 
@@ -74,19 +75,9 @@ func (c *client) send(output *proto.Output) error {
 func (c *client) begin() error { return c.send(&proto.Output{Frame: &proto.Output_Stdout{}}) }
 
 func (c *client) stdout() io.Writer {
-	return frameWriter(func(data []byte) error { return c.send(&proto.Output{Frame: &proto.Output_Stdout{Stdout: data}}) })
+	return burst.Sender(func(data []byte) error { return c.send(&proto.Output{Frame: &proto.Output_Stdout{Stdout: data}}) })
 }
 
 func (c *client) stderr() io.Writer {
-	return frameWriter(func(data []byte) error { return c.send(&proto.Output{Frame: &proto.Output_Stderr{Stderr: data}}) })
-}
-
-// frameWriter sends each write as a frame. Send has encoded the data when it returns.
-type frameWriter func([]byte) error
-
-func (send frameWriter) Write(data []byte) (int, error) {
-	if err := send(data); err != nil {
-		return 0, err
-	}
-	return len(data), nil
+	return burst.Sender(func(data []byte) error { return c.send(&proto.Output{Frame: &proto.Output_Stderr{Stderr: data}}) })
 }

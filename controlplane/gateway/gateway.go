@@ -14,7 +14,6 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/status"
 	corev1 "k8s.io/api/core/v1"
@@ -27,6 +26,7 @@ import (
 	"coracle/controlplane/pki"
 	"coracle/controlplane/plan"
 	"coracle/controlplane/view"
+	"coracle/internal/burst"
 	"coracle/proto"
 )
 
@@ -76,9 +76,9 @@ func New(config Config) *Gateway {
 
 // Run serves agents until ctx ends.
 func (g *Gateway) Run(ctx context.Context, listener net.Listener, serving *tls.Config) error {
-	server := grpc.NewServer(
-		grpc.Creds(credentials.NewTLS(serving)), grpc.MaxRecvMsgSize(maxReportBytes), grpc.WaitForHandlers(true),
-		grpc.KeepaliveParams(keepalive.ServerParameters{Time: time.Minute}))
+	server := grpc.NewServer(append(burst.ServerOptions(serving),
+		grpc.MaxRecvMsgSize(maxReportBytes), grpc.WaitForHandlers(true),
+		grpc.KeepaliveParams(keepalive.ServerParameters{Time: time.Minute}))...)
 	proto.RegisterGatewayServer(server, g)
 	proto.RegisterFenceServer(server, &leases{Config: &g.Config, holders: map[string]*holder{}})
 	ctx, stop := context.WithCancel(ctx)

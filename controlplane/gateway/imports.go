@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"coracle/controlplane/archives"
+	"coracle/internal/burst"
 	"coracle/proto"
 )
 
@@ -74,5 +75,6 @@ func (g *Gateway) FetchArchive(request *proto.FetchArchiveRequest, stream proto.
 		return err
 	}
 	defer file.Close()
-	return sendChunks(file, func(data []byte) error { return stream.Send(&proto.Chunk{Data: data}) })
+	_, err = burst.Sender(func(data []byte) error { return stream.Send(&proto.Chunk{Data: data}) }).ReadFrom(file)
+	return err
 }

@@ -12,7 +12,7 @@ import (
 )
 
 // inFlight lets a pod accept the connections that were on their way when the last node let go of it.
-const inFlight = 100 * time.Millisecond
+const inFlight = 50 * time.Millisecond
 
 // routedPods keeps a reports.Routed in the view for each pod that any node's
 // Services lead to: from before a node is sent the pod's address, until after

@@ -12,10 +12,9 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"coracle/internal/burst"
 	"coracle/proto"
 )
-
-const chunkBytes = 64 << 10
 
 // Streams is the client's end of a session. Any of them may be nil.
 type Streams struct {
@@ -109,7 +108,7 @@ func sendInput(stream proto.Gateway_SessionServer, streams Streams) {
 	// A failed send ends the stream, and copyOutput reports that.
 	if streams.Stdin != nil {
 		go func() {
-			_ = sendChunks(streams.Stdin, func(data []byte) error { return send(&proto.Input{Frame: &proto.Input_Stdin{Stdin: data}}) })
+			_, _ = burst.Sender(func(data []byte) error { return send(&proto.Input{Frame: &proto.Input_Stdin{Stdin: data}}) }).ReadFrom(streams.Stdin)
 			_ = send(&proto.Input{Frame: &proto.Input_CloseStdin{CloseStdin: true}})
 		}()
 	}
@@ -147,14 +146,3 @@ func writeTo(w io.Writer, data []byte) (err error) {
 	}
 	return err
 }
-
-// sendChunks passes on what each read gives, until the end. gRPC has encoded
-// a message when Send returns, so one buffer serves for all.
-func sendChunks(from io.Reader, send func([]byte) error) error {
-	_, err := io.CopyBuffer(sender(send), struct{ io.Reader }{from}, make([]byte, chunkBytes))
-	return err
-}
-
-type sender func([]byte) error
-
-func (send sender) Write(data []byte) (int, error) { return len(data), send(data) }

@@ -11,6 +11,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/streaming/pkg/httpstream"
+
+	"coracle/internal/burst"
 )
 
 const (
@@ -45,18 +47,21 @@ func (h hijacker) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	conn := &clientConn{Conn: raw, reader: buffered.Reader, gone: h.gone}
-	return conn, bufio.NewReadWriter(bufio.NewReader(conn), buffered.Writer), nil
+	conn := &clientConn{Conn: raw, reader: buffered.Reader, writer: burst.Writer(raw), gone: h.gone}
+	return conn, bufio.NewReadWriter(bufio.NewReader(conn), bufio.NewWriter(conn)), nil
 }
 
 type clientConn struct {
 	net.Conn
 	gone    func()
 	closing sync.Once
+	writer  io.Writer
 
 	reading sync.Mutex
 	reader  io.Reader
 }
+
+func (c *clientConn) Write(data []byte) (int, error) { return c.writer.Write(data) }
 
 func (c *clientConn) Read(data []byte) (int, error) {
 	c.reading.Lock()
