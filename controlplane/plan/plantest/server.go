@@ -16,8 +16,13 @@ func (c *Cluster) Write(write plan.Write) bool {
 }
 
 // Restart loses all that a server keeps in memory: its plans, its timers and its view, which is
-// replaced. It then runs the given controllers.
+// replaced. It then runs the given controllers, or with none, those that it ran.
 func (c *Cluster) Restart(controllers ...plan.Controller) {
+	if len(controllers) == 0 {
+		for _, r := range c.runners {
+			controllers = append(controllers, r.Controller)
+		}
+	}
 	c.CatchUp()
 	keys := view.NewDue()
 	c.View.Track([]string{view.AnyKind}, keys.Add).Close()
