@@ -60,12 +60,13 @@ func planSet(pass plan.Pass, set *appsv1.DaemonSet) (p plan.Plan) {
 	posts := f.survey(pods)
 	status := f.status(posts)
 	if set.DeletionTimestamp == nil {
-		if rollback.OfSet(f.Judge, set, history, revision.PodsOf(f.latest, pods)) {
+		updated := revision.PodsOf(f.latest, pods)
+		if rollback.OfSet(f.Judge, set, history, updated) {
 			return p
 		}
-		if want := status.DesiredNumberScheduled; want > 0 && min(status.UpdatedNumberScheduled, status.NumberAvailable) == want {
-			rollback.NoteWhole(&history.Notes, pass.Now)
-		}
+		want := status.DesiredNumberScheduled
+		whole := want > 0 && min(status.UpdatedNumberScheduled, status.NumberAvailable) == want
+		rollback.NoteWhole(f.Judge, set, f.latest.Revision, &history.Notes, whole, func() []*corev1.Pod { return updated })
 		history.Save(&p)
 		f.staff(posts)
 		f.write()

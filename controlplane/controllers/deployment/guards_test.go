@@ -195,3 +195,16 @@ func TestCanaryWaitRunsOnThroughARestart(t *testing.T) {
 	c.Advance(6 * time.Minute)
 	plantest.Expect(t, "ReplicaSets", history(c), "1:v1=0 2:v2=4")
 }
+
+func TestALonePodThatCrashedAtOnceIsNothingToGoBackTo(t *testing.T) {
+	c := start(t, 1, replicas(1), func(d *appsv1.Deployment) {
+		d.Spec.Strategy = appsv1.DeploymentStrategy{Type: appsv1.RecreateDeploymentStrategyType}
+	})
+	plantest.Apply(c, "web", image(plantest.Crashes))
+	plantest.Edit(c, "web", func(d *appsv1.Deployment) {
+		annotations.Set(d, annotations.RollbackKey, "auto")
+		image(plantest.NeverReady)(d)
+	})
+	c.Advance(time.Hour)
+	plantest.Expect(t, "good pods", len(c.Pods(plantest.Serving, plantest.Runs("v1"))), 1)
+}

@@ -112,9 +112,9 @@ func (r *rollout) latestAnnotations() map[string]string {
 		}
 		next[revisionKey] = strconv.FormatInt(r.revision(), 10)
 	}
-	if r.replicas > 0 && r.complete(r.counts()) {
-		rollback.NoteWhole(&r.notes, r.pass.Now)
-	}
+	rollback.NoteWhole(r.judge(), r.d, r.revision(), &r.notes, r.replicas > 0 && r.complete(r.counts()), func() []*corev1.Pod {
+		return view.ControlledBy[*corev1.Pod](r.pass.View, r.latest.ReplicaSet)
+	})
 	next[annotations.NotesKey] = r.notes.String()
 	return next
 }

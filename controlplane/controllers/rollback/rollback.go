@@ -4,6 +4,7 @@ package rollback
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -12,6 +13,7 @@ import (
 	"coracle/controlplane/annotations"
 	"coracle/controlplane/controllers/podset"
 	"coracle/controlplane/controllers/podstate"
+	"coracle/controlplane/controllers/soak"
 	"coracle/controlplane/plan"
 	"coracle/controlplane/view"
 )
@@ -23,10 +25,19 @@ const probation = time.Minute
 // Overdue is the fault of a rollout that has stopped making progress.
 const Overdue = "it exceeded its progress deadline"
 
-// NoteWhole records that a revision is wholly available, which makes it one to go back to.
-func NoteWhole(notes *annotations.Notes, now time.Time) {
-	if notes.Whole.IsZero() {
+// NoteWhole records when a revision is wholly available, which makes it one to go back to.
+// A lone pod is whole before it has had time to crash, so a restart soon after takes that back.
+// It lists the pods only then, because reading them wakes the caller for their every change.
+func NoteWhole(judge podset.Judge, workload view.Object, revision int64, notes *annotations.Notes, whole bool, list func() []*corev1.Pod) {
+	shaky := func() bool {
+		pods := list()
+		return slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return podset.Restarts(pod) > 0 }) && !soak.Passed(judge, workload, revision, pods)
+	}
+	switch now := judge.Pass.Now; {
+	case notes.Whole.IsZero() && whole && !shaky():
 		notes.Whole, notes.Proven = now.Truncate(time.Second), true
+	case now.Before(notes.Whole.Add(soak.Period+time.Second)) && shaky(): // Whole is rounded down
+		notes.Whole, notes.Proven = time.Time{}, false
 	}
 }
 

@@ -68,9 +68,9 @@ func planSet(pass plan.Pass, set *appsv1.StatefulSet) (p plan.Plan) {
 		if rollback.OfSet(r.Judge, set, history, updated) {
 			return p
 		}
-		if want := r.end - r.first; want > 0 && status.CurrentRevision == r.update.Name && int(min(status.UpdatedReplicas, status.AvailableReplicas)) == want {
-			rollback.NoteWhole(&history.Notes, pass.Now)
-		}
+		want := r.end - r.first
+		whole := want > 0 && status.CurrentRevision == r.update.Name && int(min(status.UpdatedReplicas, status.AvailableReplicas)) == want
+		rollback.NoteWhole(r.Judge, set, r.update.Revision, &history.Notes, whole, func() []*corev1.Pod { return updated })
 		r.advanceCanary(&history.Notes, updated)
 		history.Save(&p)
 		r.converge()

@@ -97,3 +97,14 @@ func TestCanaryWaitRunsOnThroughARestart(t *testing.T) {
 	c.Advance(6 * time.Minute)
 	plantest.Expect(t, "pods", images(c), "0:v2 1:v2 2:v2")
 }
+
+func TestALonePodThatCrashedAtOnceIsNothingToGoBackTo(t *testing.T) {
+	c := start(t, 1, func(s *appsv1.StatefulSet) { s.Spec.Replicas = new(int32(1)) })
+	plantest.Apply(c, "web", image(plantest.Crashes))
+	plantest.Edit(c, "web", func(s *appsv1.StatefulSet) {
+		annotate(annotations.RollbackKey, "auto")(s)
+		image(plantest.NeverReady)(s)
+	})
+	c.Advance(time.Hour)
+	plantest.Expect(t, "pods", images(c), "0:v1")
+}
