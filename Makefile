@@ -57,9 +57,10 @@ test: root
 	$(GO) test $$($(GO) list ./... | grep -v '/test/e2e$$')
 	$(GO) test -count=1 -timeout=30m ./test/e2e
 
+# The linter's cache holds paths, so one that clones shared would report another clone's files.
 lint:
 	@scripts/install.sh lint
-	golangci-lint run
+	GOLANGCI_LINT_CACHE=$(CURDIR)/.tools/lint-cache golangci-lint run
 	$(GO) vet ./...
 	shellcheck .ci/run $$(find . -name '*.sh' -not -path './.*')
 

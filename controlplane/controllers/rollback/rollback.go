@@ -26,12 +26,14 @@ const probation = time.Minute
 const Overdue = "it exceeded its progress deadline"
 
 // NoteWhole records when a revision is wholly available, which makes it one to go back to.
-// A lone pod is whole before it has had time to crash, so a restart soon after takes that back.
+// A lone pod is whole before it has had time to crash, so that is taken back if all the pods restart
+// soon after, unless there is no earlier revision to prefer.
 // It lists the pods only then, because reading them wakes the caller for their every change.
 func NoteWhole(judge podset.Judge, workload view.Object, revision int64, notes *annotations.Notes, whole bool, list func() []*corev1.Pod) {
 	shaky := func() bool {
 		pods := list()
-		return slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return podset.Restarts(pod) > 0 }) && !soak.Passed(judge, workload, revision, pods)
+		steady := func(pod *corev1.Pod) bool { return podset.Restarts(pod) == 0 }
+		return revision > 1 && len(pods) > 0 && !slices.ContainsFunc(pods, steady) && !soak.Passed(judge, workload, revision, pods)
 	}
 	switch now := judge.Pass.Now; {
 	case notes.Whole.IsZero() && whole && !shaky():
