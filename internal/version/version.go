@@ -2,4 +2,4 @@
 package version
 
 // Coracle is the release that all three programs report.
-const Coracle = "v0.1.0"
+const Coracle = "v0.2.0"
