@@ -1,7 +1,6 @@
 package view
 
 import (
-	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -23,14 +22,14 @@ func Of(objects ...Object) *Reader { return &Reader{view: New(objects...)} }
 // Object returns the object at key, or nil.
 func (r *Reader) Object(key Key) Object {
 	r.note(keyBucket(key))
-	return r.view.objects[key]
+	return r.view.object(key)
 }
 
 // Lifecycle is Object for a caller that only cares whether the object exists,
 // and about its UID, deletionTimestamp and finalizers.
 func (r *Reader) Lifecycle(key Key) Object {
 	r.note(lifecycleBucket(key))
-	return r.view.objects[key]
+	return r.view.object(key)
 }
 
 // Get returns the named object, or nil.
@@ -54,9 +53,9 @@ func ControlledBy[T Object](r *Reader, owner Object) []T {
 	return list[T](r, bucket{byController, KindOf[T](), owner.GetNamespace(), string(owner.GetUID())})
 }
 
-// Orphans returns a namespace's objects that have no controller.
-func Orphans[T Object](r *Reader, namespace string) []T {
-	return list[T](r, bucket{byController, KindOf[T](), namespace, ""})
+// Orphans returns a namespace's objects that have no controller, and that the selector picks.
+func Orphans[T Object](r *Reader, namespace string, selector labels.Selector) []T {
+	return selected[T](r, bucket{byController, KindOf[T](), namespace, ""}, byOrphanLabel, selector)
 }
 
 // Dependents returns the objects of any kind that name owner in a reference.
@@ -65,19 +64,21 @@ func (r *Reader) Dependents(owner types.UID) []Object {
 }
 
 // PodsOn returns the pods bound to a node; with "", those bound to none.
-func (r *Reader) PodsOn(node string) []*corev1.Pod {
-	return list[*corev1.Pod](r, bucket{index: byNode, value: node})
-}
+func (r *Reader) PodsOn(node string) []*corev1.Pod { return podsByNode.Find(r, node) }
 
 // Matching returns a namespace's objects that the selector picks.
 func Matching[T Object](r *Reader, namespace string, selector labels.Selector) []T {
-	kind := KindOf[T]()
-	narrowest := bucket{byNamespace, kind, namespace, ""}
+	return selected[T](r, bucket{byNamespace, KindOf[T](), namespace, ""}, byLabel, selector)
+}
+
+// selected reads the narrowest bucket that holds all that the selector picks from whole.
+func selected[T Object](r *Reader, whole bucket, labelled index, selector labels.Selector) []T {
+	narrowest := whole
 	requirements, _ := selector.Requirements()
 	for _, requirement := range requirements {
 		value, exact := selector.RequiresExactMatch(requirement.Key())
-		candidate := bucket{byLabel, kind, namespace, requirement.Key() + "=" + value}
-		if exact && labelIndexed[kind] && len(r.view.buckets[candidate]) <= len(r.view.buckets[narrowest]) {
+		candidate := bucket{labelled, whole.kind, whole.namespace, requirement.Key() + "=" + value}
+		if exact && labelIndexed[whole.kind] && r.view.shelf(candidate).len() <= r.view.shelf(narrowest).len() {
 			narrowest = candidate
 		}
 	}
@@ -88,12 +89,15 @@ func Matching[T Object](r *Reader, namespace string, selector labels.Selector) [
 
 func list[T Object](r *Reader, b bucket) []T {
 	r.note(b)
-	members := r.view.buckets[b]
-	objects := make([]T, 0, len(members))
-	for _, key := range slices.SortedFunc(maps.Keys(members), compareKeys) {
-		if object, ok := members[key].(T); ok {
-			objects = append(objects, object)
-		}
+	s := r.view.shelf(b)
+	objects := make([]T, 0, s.len())
+	if s.len() > 0 {
+		s.members.Ascend(func(c *cell) bool {
+			if object, ok := c.object.(T); ok {
+				objects = append(objects, object)
+			}
+			return true
+		})
 	}
 	return objects
 }

@@ -1,35 +1,38 @@
 package view
 
-import (
-	"slices"
-	"sync"
-)
+import "slices"
 
 // Tracker remembers what was read on behalf of each subject, and wakes the
 // subject when any of it changes. Nobody has to declare what affects what.
+// A change costs only its readers, however many trackers there are.
 type Tracker struct {
 	view  *View
 	kinds []string
 	wake  func(subject Key)
+	// subscriptions goes with the view's shelves, and is nil once closed.
+	subscriptions map[Key]*subscription
+}
 
-	mu      sync.Mutex
-	reads   map[Key]map[bucket]struct{}
-	readers map[bucket]map[Key]struct{}
+type subscription struct {
+	tracker *Tracker
+	subject Key
+	shelves []*shelf
 }
 
 // Track makes a subject of every object of the given kinds, and wakes those
 // that exist. Wake runs under the view's lock, so it must only take a note.
 func (v *View) Track(kinds []string, wake func(subject Key)) *Tracker {
-	t := &Tracker{
-		view: v, kinds: kinds, wake: wake,
-		reads: map[Key]map[bucket]struct{}{}, readers: map[bucket]map[Key]struct{}{},
-	}
+	t := &Tracker{view: v, kinds: kinds, wake: wake, subscriptions: map[Key]*subscription{}}
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	v.trackers[t] = struct{}{}
-	for key := range v.objects {
-		if t.follows(key) {
-			wake(key)
+	for _, kind := range kinds {
+		v.followers[kind] = append(v.followers[kind], t)
+	}
+	if len(kinds) > 0 {
+		for key := range v.cells {
+			if t.follows(key) {
+				wake(key)
+			}
 		}
 	}
 	return t
@@ -39,7 +42,13 @@ func (v *View) Track(kinds []string, wake func(subject Key)) *Tracker {
 func (t *Tracker) Close() {
 	t.view.mu.Lock()
 	defer t.view.mu.Unlock()
-	delete(t.view.trackers, t)
+	for _, kind := range t.kinds {
+		t.view.followers[kind] = slices.DeleteFunc(t.view.followers[kind], func(other *Tracker) bool { return other == t })
+	}
+	for subject := range t.subscriptions {
+		t.subscribe(subject, nil)
+	}
+	t.subscriptions = nil
 }
 
 // Read is View.Read that also replaces the subject's subscriptions. The subject
@@ -50,7 +59,7 @@ func (t *Tracker) Read(subject Key, read func(*Reader)) {
 		read(r)
 		if t.follows(subject) {
 			delete(r.reads, keyBucket(subject))
-			if t.view.objects[subject] == nil {
+			if t.view.cells[subject] == nil {
 				clear(r.reads)
 			}
 		}
@@ -62,36 +71,35 @@ func (t *Tracker) follows(key Key) bool {
 	return slices.Contains(t.kinds, key.Kind) || slices.Contains(t.kinds, AnyKind)
 }
 
+// subscribe uses reads up.
 func (t *Tracker) subscribe(subject Key, reads map[bucket]struct{}) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	for b := range t.reads[subject] {
-		if _, kept := reads[b]; kept {
-			continue
+	t.view.shelving.Lock()
+	defer t.view.shelving.Unlock()
+	own := t.subscriptions[subject]
+	if own == nil {
+		if len(reads) == 0 || t.subscriptions == nil {
+			return
 		}
-		if delete(t.readers[b], subject); len(t.readers[b]) == 0 {
-			delete(t.readers, b)
-		}
+		own = &subscription{tracker: t, subject: subject}
+		t.subscriptions[subject] = own
 	}
+	own.shelves = slices.DeleteFunc(own.shelves, func(s *shelf) bool {
+		_, kept := reads[s.bucket]
+		if delete(reads, s.bucket); !kept {
+			delete(s.readers, own)
+			t.view.shelves.tidy(s)
+		}
+		return !kept
+	})
 	for b := range reads {
-		if t.readers[b] == nil {
-			t.readers[b] = map[Key]struct{}{}
+		s := t.view.shelves.open(b)
+		if s.readers == nil {
+			s.readers = map[*subscription]struct{}{}
 		}
-		t.readers[b][subject] = struct{}{}
+		s.readers[own] = struct{}{}
+		own.shelves = append(own.shelves, s)
 	}
-	if t.reads[subject] = reads; len(reads) == 0 {
-		delete(t.reads, subject)
-	}
-}
-
-// changed runs under the view's write lock, which excludes every subscribe.
-func (t *Tracker) changed(key Key, touched []bucket) {
-	if t.follows(key) {
-		t.wake(key)
-	}
-	for _, b := range touched {
-		for subject := range t.readers[b] {
-			t.wake(subject)
-		}
+	if len(own.shelves) == 0 {
+		delete(t.subscriptions, subject)
 	}
 }

@@ -10,12 +10,16 @@ import (
 
 // View is safe for concurrent use. Readers see whole batches of changes.
 type View struct {
-	mu       sync.RWMutex
-	objects  map[Key]Object
-	buckets  map[bucket]map[Key]Object
-	trackers map[*Tracker]struct{}
-	revision int64
-	advanced chan struct{} // closed and replaced when revision grows
+	mu        sync.RWMutex
+	cells     map[Key]*cell
+	followers map[string][]*Tracker // by kind
+	revision  int64
+	advanced  chan struct{} // closed and replaced when revision grows
+	scratch   []bucket
+
+	// Readers subscribe side by side, so under mu's read lock shelves also needs shelving.
+	shelving sync.Mutex
+	shelves  shelves
 }
 
 // Change sets the object at a key, or removes it when Object is nil.
@@ -27,10 +31,10 @@ type Change struct {
 // New returns a view that holds the given objects.
 func New(objects ...Object) *View {
 	v := &View{
-		objects:  map[Key]Object{},
-		buckets:  map[bucket]map[Key]Object{},
-		trackers: map[*Tracker]struct{}{},
-		advanced: make(chan struct{}),
+		cells:     map[Key]*cell{},
+		shelves:   shelves{},
+		followers: map[string][]*Tracker{},
+		advanced:  make(chan struct{}),
 	}
 	v.Put(objects...)
 	return v
@@ -88,34 +92,39 @@ func (v *View) Read(read func(*Reader)) {
 
 func (v *View) apply(change Change) {
 	key := change.Key
-	var touched []bucket
-	old := v.objects[key]
-	if old != nil {
-		touched = bucketsOf(key, old)
-		for _, b := range touched {
-			if delete(v.buckets[b], key); len(v.buckets[b]) == 0 {
-				delete(v.buckets, b)
-			}
-		}
-		delete(v.objects, key)
+	c := v.cells[key]
+	if c == nil {
+		c = &cell{key: key}
+		v.cells[key] = c
 	}
-	if change.Object != nil {
-		v.objects[key] = change.Object
-		for _, b := range bucketsOf(key, change.Object) {
-			if v.buckets[b] == nil {
-				v.buckets[b] = map[Key]Object{}
-			}
-			v.buckets[b][key] = change.Object
-			touched = append(touched, b)
+	v.scratch = bucketsOf(v.scratch[:0], key, change.Object)
+	v.shelves.move(c, v.scratch)
+	v.shelves[keyBucket(key)].wake()
+	if !sameLifecycle(c.object, change.Object) {
+		v.shelves[lifecycleBucket(key)].wake()
+	}
+	for _, kind := range []string{key.Kind, AnyKind} {
+		for _, tracker := range v.followers[kind] {
+			tracker.wake(key)
 		}
 	}
-	touched = append(touched, keyBucket(key))
-	if !sameLifecycle(old, change.Object) {
-		touched = append(touched, lifecycleBucket(key))
+	if c.object = change.Object; c.object == nil {
+		delete(v.cells, key)
 	}
-	for tracker := range v.trackers {
-		tracker.changed(key, touched)
+}
+
+func (v *View) object(key Key) Object {
+	if c := v.cells[key]; c != nil {
+		return c.object
 	}
+	return nil
+}
+
+// shelf returns nil for a bucket that has neither members nor readers.
+func (v *View) shelf(b bucket) *shelf {
+	v.shelving.Lock()
+	defer v.shelving.Unlock()
+	return v.shelves[b]
 }
 
 // Lookup returns the named object as it is now, or nil.

@@ -17,6 +17,9 @@ import (
 
 var owner = &corev1.ReplicationController{ObjectMeta: metav1.ObjectMeta{Namespace: "a", UID: "owner"}}
 
+// A pod can have one value twice.
+var byLabelValue = view.NewIndex(func(p *corev1.Pod) []string { return []string{p.Labels["app"], p.Labels["tier"]} })
+
 // Each query comes with the plain filter that it must agree with.
 var queries = map[string]struct {
 	ask    func(*view.Reader) []*corev1.Pod
@@ -36,8 +39,16 @@ var queries = map[string]struct {
 		func(p *corev1.Pod) bool { return p.Namespace == "a" && metav1.IsControlledBy(p, owner) },
 	},
 	"orphans": {
-		func(r *view.Reader) []*corev1.Pod { return view.Orphans[*corev1.Pod](r, "a") },
-		func(p *corev1.Pod) bool { return p.Namespace == "a" && metav1.GetControllerOf(p) == nil },
+		func(r *view.Reader) []*corev1.Pod {
+			return view.Orphans[*corev1.Pod](r, "a", labels.SelectorFromSet(labels.Set{"app": "x"}))
+		},
+		func(p *corev1.Pod) bool {
+			return p.Namespace == "a" && p.Labels["app"] == "x" && metav1.GetControllerOf(p) == nil
+		},
+	},
+	"declared": {
+		func(r *view.Reader) []*corev1.Pod { return byLabelValue.Find(r, "x") },
+		func(p *corev1.Pod) bool { return p.Labels["app"] == "x" || p.Labels["tier"] == "x" },
 	},
 	"labels": {
 		func(r *view.Reader) []*corev1.Pod {

@@ -62,7 +62,7 @@ func (m *member) storedSize() int { return int(ptr.Deref(m.Spec.Replicas, 1)) }
 func (m *member) obeyed() bool { return m.Status.ObservedGeneration >= m.Generation }
 
 func planDeployment(pass plan.Pass, d *appsv1.Deployment) plan.Plan {
-	sets, claims := ownership.Claim[*appsv1.ReplicaSet](pass.View, d, ownership.Selects(d.Spec.Selector))
+	sets, claims := ownership.Claim[*appsv1.ReplicaSet](pass.View, d, d.Spec.Selector)
 	if len(claims) > 0 {
 		return plan.Plan{Writes: claims}
 	}

@@ -6,7 +6,6 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
 	"coracle/controlplane/annotations"
@@ -21,24 +20,27 @@ import (
 // maxHolds keeps the ledger within a ConfigMap's size, even with the longest names.
 const maxHolds = 1000
 
-var gatedPods = labels.SelectorFromValidatedSet(labels.Set{proto.GatedLabel: "true"})
+var (
+	gatedPods         = view.NewSubset(func(pod *corev1.Pod) bool { return pod.Labels[proto.GatedLabel] == "true" })
+	fencedSets        = view.NewSubset(asksForFence[*appsv1.StatefulSet])
+	fencedDeployments = view.NewSubset(asksForFence[*appsv1.Deployment])
+)
+
+func asksForFence[T view.Object](workload T) bool {
+	fenced, _ := annotations.Failover(workload)
+	return fenced
+}
 
 // concerned returns the placed, living pods that have a gate or whose workload
-// asks for one. It reads no other pod, so no other wakes the controller.
-func concerned(r *view.Reader) (pods []*corev1.Pod) {
-	for _, namespace := range view.All[*corev1.Namespace](r) {
-		pods = append(pods, view.Matching[*corev1.Pod](r, namespace.Name, gatedPods)...)
+// asks for one. It reads no other pod or workload, so no other wakes the controller.
+func concerned(r *view.Reader) []*corev1.Pod {
+	pods := gatedPods.All(r)
+	for _, set := range fencedSets.All(r) {
+		pods = append(pods, view.ControlledBy[*corev1.Pod](r, set)...)
 	}
-	for _, set := range view.All[*appsv1.StatefulSet](r) {
-		if fenced, _ := annotations.Failover(set); fenced {
-			pods = append(pods, view.ControlledBy[*corev1.Pod](r, set)...)
-		}
-	}
-	for _, deployment := range view.All[*appsv1.Deployment](r) {
-		if fenced, _ := annotations.Failover(deployment); fenced {
-			for _, rs := range view.ControlledBy[*appsv1.ReplicaSet](r, deployment) {
-				pods = append(pods, view.ControlledBy[*corev1.Pod](r, rs)...)
-			}
+	for _, deployment := range fencedDeployments.All(r) {
+		for _, rs := range view.ControlledBy[*appsv1.ReplicaSet](r, deployment) {
+			pods = append(pods, view.ControlledBy[*corev1.Pod](r, rs)...)
 		}
 	}
 	return slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return pod.Spec.NodeName == "" || podstate.Finished(pod) || removed(pod) })

@@ -45,7 +45,7 @@ func planJob(pass plan.Pass, job *batchv1.Job) (p plan.Plan) {
 	if managedElsewhere(job) {
 		return p
 	}
-	pods, claims := ownership.Claim[*corev1.Pod](pass.View, job, ownership.Selects(job.Spec.Selector))
+	pods, claims := ownership.Claim[*corev1.Pod](pass.View, job, job.Spec.Selector)
 	if len(claims) > 0 {
 		return plan.Plan{Writes: claims}
 	}

@@ -36,22 +36,23 @@ func ControllerOf[T view.Object](r *view.Reader, object view.Object) (owner T, f
 	return owner, found && owner.GetUID() == ref.UID
 }
 
-// Selects returns a test for the objects that a workload's selector picks.
-func Selects(selector *metav1.LabelSelector) func(view.Object) bool {
-	parsed, err := metav1.LabelSelectorAsSelector(selector)
-	return func(object view.Object) bool { return err == nil && parsed.Matches(labels.Set(object.GetLabels())) }
-}
-
-// Claim returns the objects that owner controls and that belong to it. Its
-// writes adopt the orphans that belong and release the rest; while there are
-// any, the list is incomplete and the caller must plan nothing else.
+// Claim returns the objects that owner controls and that belong to it: the selector
+// picks them, and they pass the tests. Its writes adopt the orphans that belong and release
+// the rest; while there are any, the list is incomplete and the caller must plan nothing else.
 func Claim[T interface {
 	view.Object
 	runtime.Object
-}](r *view.Reader, owner view.Object, belongs func(view.Object) bool) (owned []T, writes []plan.Write) {
+}](r *view.Reader, owner view.Object, selector *metav1.LabelSelector, tests ...func(view.Object) bool) (owned []T, writes []plan.Write) {
 	controlled := view.ControlledBy[T](r, owner)
 	if owner.GetDeletionTimestamp() != nil {
 		return controlled, nil
+	}
+	picks, err := metav1.LabelSelectorAsSelector(selector)
+	if err != nil {
+		picks = labels.Nothing()
+	}
+	belongs := func(object T) bool {
+		return picks.Matches(labels.Set(object.GetLabels())) && !slices.ContainsFunc(tests, func(test func(view.Object) bool) bool { return !test(object) })
 	}
 	rewrite := func(object T, add ...metav1.OwnerReference) {
 		changed := object.DeepCopyObject().(T)
@@ -64,7 +65,7 @@ func Claim[T interface {
 			rewrite(object)
 		}
 	}
-	for _, orphan := range view.Orphans[T](r, owner.GetNamespace()) {
+	for _, orphan := range view.Orphans[T](r, owner.GetNamespace(), picks) {
 		if orphan.GetDeletionTimestamp() == nil && belongs(orphan) {
 			rewrite(orphan, Reference(owner))
 		}

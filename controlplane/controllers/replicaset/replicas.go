@@ -23,7 +23,7 @@ const failureMemory = 10 * time.Minute
 
 // planReplicas returns the writes to the owner's pods, and its status.
 func planReplicas(pass plan.Pass, owner view.Object, spec *appsv1.ReplicaSetSpec, last appsv1.ReplicaSetStatus) (plan.Plan, appsv1.ReplicaSetStatus) {
-	pods, claims := ownership.Claim[*corev1.Pod](pass.View, owner, ownership.Selects(spec.Selector))
+	pods, claims := ownership.Claim[*corev1.Pod](pass.View, owner, spec.Selector)
 	if len(claims) > 0 {
 		return plan.Plan{Writes: claims}, last
 	}

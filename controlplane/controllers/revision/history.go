@@ -51,9 +51,8 @@ type History struct {
 // pass the test. It returns them as they will be after the writes that it adds
 // to p. The history is nil while claims are under way: plan nothing else then.
 func Open(p *plan.Plan, r *view.Reader, w Workload, test func(pod view.Object) bool) ([]*corev1.Pod, *History) {
-	selects := ownership.Selects(w.Selector)
-	pods, podClaims := ownership.Claim[*corev1.Pod](r, w.Owner, func(pod view.Object) bool { return selects(pod) && test(pod) })
-	stored, claims := ownership.Claim[*appsv1.ControllerRevision](r, w.Owner, selects)
+	pods, podClaims := ownership.Claim[*corev1.Pod](r, w.Owner, w.Selector, test)
+	stored, claims := ownership.Claim[*appsv1.ControllerRevision](r, w.Owner, w.Selector)
 	if claims = append(claims, podClaims...); len(claims) > 0 {
 		p.Add(claims...)
 		return nil, nil
