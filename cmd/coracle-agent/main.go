@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"coracle/agent"
+	"coracle/agent/checkup"
 	"coracle/agent/runtime"
 	"coracle/internal/daemon"
 	"coracle/proto"
@@ -21,6 +22,7 @@ import (
 
 func main() {
 	runtime.RunHelper()
+	checkup.RunHelper()
 	var config agent.Config
 	hostname, _ := os.Hostname() // the server refuses an empty name, and says to give --name
 	pflag.StringVar(&config.Name, "name", strings.ToLower(hostname), "name of this node")

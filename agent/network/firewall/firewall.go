@@ -19,32 +19,60 @@ import (
 // Check names a chain that drops what it was not told to accept and that has no
 // rule for the cluster's pod range, and says how to cure it. It returns "" if there is none.
 func Check(pods netip.Prefix) (string, error) {
+	blockers, err := findBlockers(pods, admit)
+	if len(blockers) == 0 {
+		return "", err
+	}
+	return blockers[0], err
+}
+
+// Blockers names every chain that Check would, and leaves Docker's as it is.
+func Blockers(pods netip.Prefix) ([]string, error) {
+	return findBlockers(pods, func(*nftables.Conn, *nftables.Chain, netip.Prefix) error { return nil })
+}
+
+func findBlockers(pods netip.Prefix, openDockers func(*nftables.Conn, *nftables.Chain, netip.Prefix) error) (blockers []string, err error) {
+	// A rule compares either all four bytes or only those that the range fixes.
+	whole := pods.Addr().AsSlice()
+	short := whole[:(pods.Bits()+7)/8]
+	err = eachClosed(func(conn *nftables.Conn, chain *nftables.Chain, siblings []string) error {
+		switch owner := ownerOf(chain, siblings); {
+		case compares(conn, chain, siblings, whole, short):
+		case owner == docker && readable(conn, chain):
+			if err := openDockers(conn, chain, pods); err != nil {
+				return fmt.Errorf("let pod traffic through Docker's chain %s: %w", chain.Name, err)
+			}
+		default:
+			blockers = append(blockers, fmt.Sprintf("%s drops pod traffic; to let it pass, run: %s", describe(chain), cure(owner, chain, pods)))
+		}
+		return nil
+	})
+	return blockers, err
+}
+
+// eachClosed visits the chains that drop what they were not told to accept.
+func eachClosed(visit func(conn *nftables.Conn, chain *nftables.Chain, siblings []string) error) error {
 	conn, err := nftables.New(nftables.AsLasting())
 	if err != nil {
-		return "", err
+		return err
 	}
 	defer func() { _ = conn.CloseLasting() }()
 	chains, err := conn.ListChains()
 	if err != nil {
-		return "", fmt.Errorf("list the host's firewall chains: %w", err)
+		return fmt.Errorf("list the host's firewall chains: %w", err)
 	}
 	for _, chain := range chains {
-		if !closed(chain) {
-			continue
-		}
-		siblings := chainNames(chain.Table, chains)
-		switch owner := ownerOf(chain, siblings); {
-		case mentions(conn, chain, siblings, pods):
-		case owner == docker && readable(conn, chain):
-			if err := admit(conn, chain, pods); err != nil {
-				return "", fmt.Errorf("let pod traffic through Docker's chain %s: %w", chain.Name, err)
+		if closed(chain) {
+			if err := visit(conn, chain, chainNames(chain.Table, chains)); err != nil {
+				return err
 			}
-		default:
-			return fmt.Sprintf("chain %s of the nftables table %s %s drops pod traffic; to let it pass, run: %s",
-				chain.Name, families[chain.Table.Family], chain.Table.Name, cure(owner, chain, pods)), nil
 		}
 	}
-	return "", nil
+	return nil
+}
+
+func describe(chain *nftables.Chain) string {
+	return fmt.Sprintf("chain %s of the nftables table %s %s", chain.Name, families[chain.Table.Family], chain.Table.Name)
 }
 
 var families = map[nftables.TableFamily]string{nftables.TableFamilyIPv4: "ip", nftables.TableFamilyINet: "inet"}
@@ -60,11 +88,8 @@ func closed(chain *nftables.Chain) bool {
 	return chain.Table.Name == firewalld || chain.Policy != nil && *chain.Policy == nftables.ChainPolicyDrop
 }
 
-// mentions says whether a chain, or one that it leads to, has a rule about the range.
-func mentions(conn *nftables.Conn, start *nftables.Chain, siblings []string, pods netip.Prefix) bool {
-	// A rule compares either all four bytes or only those that the range fixes.
-	whole := pods.Addr().AsSlice()
-	short := whole[:(pods.Bits()+7)/8]
+// compares says whether a chain, or one that it leads to, has a rule about one of the values.
+func compares(conn *nftables.Conn, start *nftables.Chain, siblings []string, values ...[]byte) bool {
 	queue := []string{start.Name}
 	if start.Table.Name == firewalld {
 		// Its zones are reached through verdict maps too.
@@ -75,7 +100,7 @@ func mentions(conn *nftables.Conn, start *nftables.Chain, siblings []string, pod
 		rules, _ := conn.GetRules(start.Table, &nftables.Chain{Name: queue[i]})
 		for _, rule := range rules {
 			for _, term := range rule.Exprs {
-				if cmp, ok := term.(*expr.Cmp); ok && (bytes.Equal(cmp.Data, whole) || bytes.Equal(cmp.Data, short)) {
+				if cmp, ok := term.(*expr.Cmp); ok && slices.ContainsFunc(values, func(value []byte) bool { return bytes.Equal(cmp.Data, value) }) {
 					return true
 				}
 				if verdict, ok := term.(*expr.Verdict); ok && verdict.Chain != "" && !slices.Contains(queue, verdict.Chain) {
