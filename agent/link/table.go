@@ -127,6 +127,8 @@ func (t *Table) setShared(entry *proto.Entry) {
 		t.ArchivesChanged.Raise()
 	case *proto.Entry_DiscardedVolume:
 		t.DiscardedChanged.Raise()
+	case nil: // it came and went between two updates, and the server awaits a confirmation all the same
+		t.RoutesChanged.Raise()
 	}
 }
 

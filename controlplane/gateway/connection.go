@@ -8,7 +8,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"coracle/controlplane/gateway/table"
 	"coracle/controlplane/view"
 	"coracle/proto"
 )
@@ -109,7 +108,7 @@ func (g *Gateway) dropLost(node string) {
 }
 
 func (c *connection) send(ctx context.Context, stream proto.Gateway_SyncServer, settings *proto.Settings) error {
-	feed := table.Follow(c.View, c.node)
+	feed := c.shared.Follow(c.node)
 	defer feed.Close()
 	for sequence := uint64(1); ; {
 		update := &proto.Update{Sequence: sequence}
@@ -124,15 +123,12 @@ func (c *connection) send(ctx context.Context, stream proto.Gateway_SyncServer, 
 				return nil
 			}
 		}
-		changes, err := feed.Changes()
-		if err != nil {
-			return err
-		}
+		changes := feed.Changes()
 		update.Entries = changes.Entries
-		c.routes.sent(sequence, changes.Routed, changes.Unrouted)
 		if sequence > 1 && len(update.GetEntries())+len(update.GetSessions()) == 0 {
 			continue
 		}
+		c.routes.sent(sequence, changes.Version)
 		if err := stream.Send(update); err != nil {
 			return err
 		}

@@ -23,6 +23,7 @@ import (
 	"coracle/controlplane/events"
 	"coracle/controlplane/fence/ledger"
 	"coracle/controlplane/gateway/pulses"
+	"coracle/controlplane/gateway/table"
 	"coracle/controlplane/pki"
 	"coracle/controlplane/plan"
 	"coracle/controlplane/view"
@@ -60,6 +61,7 @@ type Gateway struct {
 	Config
 	pulses      *pulses.Pulses
 	routed      *routedPods
+	shared      *table.Shared
 	registering sync.Mutex // so that no two nodes get one pod range
 
 	mu          sync.Mutex
@@ -71,6 +73,7 @@ type Gateway struct {
 func New(config Config) *Gateway {
 	g := &Gateway{Config: config, routed: newRoutedPods(config.View), connections: map[string]*connection{}, sessions: map[string]*session{}}
 	g.pulses = pulses.New(config.View, clock.RealClock{}, config.LostAfter, g.dropLost)
+	g.shared = table.Share(config.View, g.routed.rerouted)
 	return g
 }
 
@@ -85,6 +88,7 @@ func (g *Gateway) Run(ctx context.Context, listener net.Listener, serving *tls.C
 	var running sync.WaitGroup
 	defer running.Wait()
 	defer stop()
+	running.Go(func() { g.shared.Run(ctx) })
 	running.Go(func() {
 		g.pulses.Run(ctx)
 		server.Stop()

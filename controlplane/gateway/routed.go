@@ -1,6 +1,8 @@
 package gateway
 
 import (
+	"cmp"
+	"slices"
 	"sync"
 	"time"
 
@@ -14,54 +16,71 @@ import (
 // inFlight lets a pod accept the connections that were on their way when the last node let go of it.
 const inFlight = 50 * time.Millisecond
 
-// routedPods keeps a reports.Routed in the view for each pod that any node's
-// Services lead to: from before a node is sent the pod's address, until after
-// it has confirmed the update that takes the address away.
+// routedPods keeps a reports.Routed in the view for each pod that any Service leads
+// to: from before a node is sent the pod's address, until after every connected node
+// has confirmed the update that takes the address away.
 type routedPods struct {
-	view   *view.View
-	mu     sync.Mutex
-	counts map[types.UID]int
-}
+	view *view.View
 
-// nodeRoutes is one connection's share of the counts.
-type nodeRoutes struct {
-	*routedPods
-	own         map[types.UID]int // nil once closed
-	unconfirmed []unrouting
+	mu          sync.Mutex
+	counts      map[types.UID]int
+	version     uint64 // of the shared rows
+	nodes       int
+	unconfirmed []unrouting // by version
 }
 
 type unrouting struct {
-	sequence uint64
-	pods     []types.UID
+	version uint64
+	pods    []types.UID
+	awaited int // how many nodes have yet to confirm it
 }
+
+// nodeRoutes follows one connection's confirmations.
+type nodeRoutes struct {
+	*routedPods
+	confirmed uint64
+	closed    bool
+	updates   []sentUpdate // those since the last confirmed one that moved the version
+}
+
+type sentUpdate struct{ sequence, version uint64 }
 
 func newRoutedPods(v *view.View) *routedPods {
 	return &routedPods{view: v, counts: map[types.UID]int{}}
 }
 
-func (r *routedPods) forNode() *nodeRoutes {
-	return &nodeRoutes{routedPods: r, own: map[types.UID]int{}}
+// rerouted is a table.Rerouted.
+func (r *routedPods) rerouted(version uint64, routed, unrouted []types.UID) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.version = version
+	r.count(routed, 1)
+	if len(unrouted) > 0 {
+		r.unconfirmed = append(r.unconfirmed, unrouting{version, unrouted, r.nodes})
+		r.release()
+	}
 }
 
-func (n *nodeRoutes) sent(sequence uint64, routed, unrouted []types.UID) {
+func (r *routedPods) forNode() *nodeRoutes {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.nodes++
+	return &nodeRoutes{routedPods: r, confirmed: r.version}
+}
+
+func (n *nodeRoutes) sent(sequence, version uint64) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.count(routed, 1)
-	if len(unrouted) > 0 {
-		n.unconfirmed = append(n.unconfirmed, unrouting{sequence, unrouted})
+	if last := len(n.updates) - 1; version > n.confirmed && (last < 0 || version > n.updates[last].version) {
+		n.updates = append(n.updates, sentUpdate{sequence, version})
 	}
 }
 
 func (n *nodeRoutes) applied(sequence uint64) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	for ; len(n.unconfirmed) > 0 && n.unconfirmed[0].sequence <= sequence; n.unconfirmed = n.unconfirmed[1:] {
-		pods := n.unconfirmed[0].pods
-		time.AfterFunc(inFlight, func() {
-			n.mu.Lock()
-			defer n.mu.Unlock()
-			n.count(pods, -1)
-		})
+	for ; len(n.updates) > 0 && n.updates[0].sequence <= sequence; n.updates = n.updates[1:] {
+		n.confirm(n.updates[0].version)
 	}
 }
 
@@ -69,26 +88,47 @@ func (n *nodeRoutes) applied(sequence uint64) {
 func (n *nodeRoutes) close() {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	for pod, count := range n.own {
-		n.count([]types.UID{pod}, -count)
-	}
-	n.own = nil
+	n.confirm(n.version)
+	n.nodes--
+	n.closed = true
 }
 
-func (n *nodeRoutes) count(pods []types.UID, change int) {
-	if n.own == nil {
+func (n *nodeRoutes) confirm(version uint64) {
+	if n.closed {
 		return
 	}
+	i, _ := slices.BinarySearchFunc(n.unconfirmed, n.confirmed+1, func(u unrouting, version uint64) int { return cmp.Compare(u.version, version) })
+	for ; i < len(n.unconfirmed) && n.unconfirmed[i].version <= version; i++ {
+		n.unconfirmed[i].awaited--
+	}
+	n.confirmed = version
+	n.release()
+}
+
+func (r *routedPods) release() {
+	for ; len(r.unconfirmed) > 0 && r.unconfirmed[0].awaited == 0; r.unconfirmed = r.unconfirmed[1:] {
+		pods := r.unconfirmed[0].pods
+		time.AfterFunc(inFlight, func() {
+			r.mu.Lock()
+			defer r.mu.Unlock()
+			r.count(pods, -1)
+		})
+	}
+}
+
+func (r *routedPods) count(pods []types.UID, change int) {
+	var changes []view.Change
 	for _, pod := range pods {
-		if n.own[pod] += change; n.own[pod] == 0 {
-			delete(n.own, pod)
-		}
-		switch n.counts[pod] += change; n.counts[pod] {
+		key := view.KeyFor[*reports.Routed]("", string(pod))
+		switch r.counts[pod] += change; r.counts[pod] {
 		case 0:
-			delete(n.counts, pod)
-			n.view.Remove(view.KeyFor[*reports.Routed]("", string(pod)))
+			delete(r.counts, pod)
+			changes = append(changes, view.Change{Key: key})
 		case change:
-			n.view.Put(&reports.Routed{ObjectMeta: metav1.ObjectMeta{Name: string(pod)}})
+			changes = append(changes, view.Change{Key: key, Object: &reports.Routed{ObjectMeta: metav1.ObjectMeta{Name: key.Name}}})
 		}
+	}
+	if len(changes) > 0 {
+		r.view.Apply(0, changes...)
 	}
 }

@@ -16,12 +16,16 @@ func TestAPodIsRoutedUntilEveryConnectedNodeHasLetGo(t *testing.T) {
 		v, pod := view.New(), []types.UID{"p"}
 		routed := newRoutedPods(v)
 		quick, slow, dead := routed.forNode(), routed.forNode(), routed.forNode()
-		for _, node := range []*nodeRoutes{quick, slow, dead} {
-			node.sent(1, pod, nil)
-			node.sent(2, pod, pod) // another endpoint of its Service changed
-			node.sent(3, nil, pod)
+		routed.rerouted(1, pod, nil)
+		routed.rerouted(2, pod, pod) // another endpoint of its Service changed
+		routed.rerouted(3, nil, pod)
+		for version := range uint64(4) {
+			slow.sent(version, version)
+			dead.sent(version, version)
 		}
-		for i, step := range []func(){func() { quick.applied(3) }, dead.close, func() { slow.applied(2) }, func() { slow.applied(3) }} {
+		quick.sent(1, 3)
+		routed.forNode() // one that comes later never had the address
+		for i, step := range []func(){func() { quick.applied(1) }, dead.close, func() { slow.applied(2) }, func() { slow.applied(3) }} {
 			if view.Lookup[*reports.Routed](v, "", "p") == nil {
 				t.Fatalf("unrouted before step %d", i)
 			}

@@ -159,10 +159,7 @@ func (l *link) sendChanges() bool {
 	default:
 		return false
 	}
-	changes, err := l.feed.Changes()
-	if err != nil {
-		l.Fatalf("table of %s: %v", l.name, err)
-	}
+	changes := l.feed.Changes()
 	if l.updates++; l.updates == 1 || len(changes.Entries) > 0 {
 		update := &proto.Update{Sequence: l.updates, Entries: changes.Entries}
 		l.toAgent(func() { l.takeUpdate(update) })

@@ -27,6 +27,7 @@ type server struct {
 	process
 	term   ledger.Term
 	pulses *pulses.Pulses
+	shared *table.Shared
 	links  map[string]*link
 	// noSoonerThan is when it can be back from a loss of power.
 	noSoonerThan time.Time
@@ -43,6 +44,7 @@ func (s *server) start() {
 	s.Restart(all...)
 	s.begin()
 	s.freezer, s.links = &freezer{}, map[string]*link{}
+	s.shared = table.Share(s.View, func(uint64, []types.UID, []types.UID) {})
 	s.pulses = pulses.New(s.View, serverClock{s}, lostAfter, s.drop)
 	for _, node := range plantest.All[*corev1.Node](s.Cluster) {
 		s.pulses.Follow(node.Name, true)
@@ -56,6 +58,7 @@ func (s *server) step() bool {
 	if !s.running() {
 		return false
 	}
+	s.shared.Publish()
 	for _, n := range s.nodes {
 		if l := s.links[n.name]; l != nil && (l.sendChanges() || l.sendOrders()) {
 			return true
@@ -68,7 +71,7 @@ func (s *server) accept(l *link) {
 	s.drop(l.name)
 	s.pulses.Heard(l.name)
 	s.CatchUp() // as registering a node does
-	s.links[l.name], l.feed = l, table.Follow(s.View, l.name)
+	s.links[l.name], l.feed = l, s.shared.Follow(l.name)
 	l.followOrders()
 }
 

@@ -8,10 +8,14 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/netip"
+	"slices"
+	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"coracle/controlplane/view"
 )
 
 // The range of node ports.
@@ -25,6 +29,17 @@ const (
 	apiOffset = 1
 	dnsOffset = 10
 )
+
+// byClaim finds the Services that hold an address or a node port.
+var byClaim = view.NewIndex(func(service *corev1.Service) []string {
+	claims := []string{service.Spec.ClusterIP, portClaim(service.Spec.HealthCheckNodePort)}
+	for _, port := range service.Spec.Ports {
+		claims = append(claims, portClaim(port.NodePort))
+	}
+	return claims
+})
+
+func portClaim(port int32) string { return strconv.Itoa(int(port)) }
 
 // Range is the cluster's range of Service addresses.
 type Range struct{ prefix netip.Prefix }
@@ -52,25 +67,18 @@ func (r Range) lastOffset() int { return 1<<(32-r.prefix.Bits()) - 2 }
 // Assign completes a Service in place. It keeps what old, nil on creation, holds and
 // the sender left out, checks what the sender asked for, and picks the rest from what
 // the stored Services leave free. Values that are malformed are left to validation.
-func (r Range) Assign(service, old *corev1.Service, stored []*corev1.Service) field.ErrorList {
+func (r Range) Assign(service, old *corev1.Service, stored *view.Reader) field.ErrorList {
 	if old != nil {
 		keepClusterIP(service, old)
 		keepNodePorts(service, old)
 	}
-	addresses, ports := map[string]bool{}, map[int32]bool{}
-	for _, other := range stored {
-		if other.Namespace == service.Namespace && other.Name == service.Name {
-			continue
-		}
-		addresses[other.Spec.ClusterIP], ports[other.Spec.HealthCheckNodePort] = true, true
-		for _, port := range other.Spec.Ports {
-			ports[port.NodePort] = true
-		}
+	taken := func(claim string) bool {
+		return slices.ContainsFunc(byClaim.Find(stored, claim), func(other *corev1.Service) bool { return view.KeyOf(other) != view.KeyOf(service) })
 	}
-	if err := r.assignClusterIP(service, old, addresses); err != nil {
+	if err := r.assignClusterIP(service, old, taken); err != nil {
 		return field.ErrorList{err}
 	}
-	return assignNodePorts(&service.Spec, ports)
+	return assignNodePorts(&service.Spec, func(port int32) bool { return taken(portClaim(port)) })
 }
 
 func keepClusterIP(service, old *corev1.Service) {
@@ -86,14 +94,14 @@ func keepClusterIP(service, old *corev1.Service) {
 	}
 }
 
-func (r Range) assignClusterIP(service, old *corev1.Service, taken map[string]bool) *field.Error {
+func (r Range) assignClusterIP(service, old *corev1.Service, taken func(string) bool) *field.Error {
 	spec, path := &service.Spec, field.NewPath("spec", "clusterIPs")
 	if spec.Type == corev1.ServiceTypeExternalName || old != nil && old.Spec.ClusterIP != "" {
 		return nil
 	}
 	if spec.ClusterIP == "" && len(spec.ClusterIPs) == 0 {
 		offset, found := pickFree(1, r.lastOffset(), func(offset int) bool {
-			return offset != apiOffset && offset != dnsOffset && !taken[r.at(offset).String()]
+			return offset != apiOffset && offset != dnsOffset && !taken(r.at(offset).String())
 		})
 		if !found {
 			return field.Forbidden(path, fmt.Sprintf("every address of %s is in use; delete a Service first", r.prefix))
@@ -112,14 +120,14 @@ func (r Range) assignClusterIP(service, old *corev1.Service, taken map[string]bo
 	return nil
 }
 
-func (r Range) refusal(service *corev1.Service, asked netip.Addr, taken map[string]bool) string {
+func (r Range) refusal(service *corev1.Service, asked netip.Addr, taken func(string) bool) string {
 	isAPI := service.Namespace == metav1.NamespaceDefault && service.Name == "kubernetes"
 	switch {
 	case asked.Less(r.at(1)) || r.at(r.lastOffset()).Less(asked):
 		return fmt.Sprintf("the provided IP (%s) is not in the valid range. The range of valid IPs is %s", asked, r.prefix)
 	case asked == r.at(dnsOffset):
 		return "provided IP is already allocated to the cluster's DNS"
-	case taken[asked.String()] || asked == r.API() && !isAPI:
+	case taken(asked.String()) || asked == r.API() && !isAPI:
 		return "provided IP is already allocated"
 	}
 	return ""

@@ -2,14 +2,14 @@ package allocation
 
 import (
 	"fmt"
-	"maps"
 	"math/rand/v2"
 	"net/netip"
-	"slices"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"coracle/controlplane/view"
 )
 
 // Services are made, replaced and deleted at random in a range that is often full.
@@ -31,7 +31,11 @@ func TestNoAddressOrPortIsEverHeldTwice(t *testing.T) {
 		if old == nil && random.IntN(2) == 0 {
 			service.Spec.ClusterIP = r.at(random.IntN(18)).String()
 		}
-		if len(r.Assign(service, old, slices.Collect(maps.Values(stored)))) > 0 {
+		var others []view.Object
+		for _, other := range stored {
+			others = append(others, other)
+		}
+		if len(r.Assign(service, old, view.Of(others...))) > 0 {
 			continue
 		}
 		if old != nil && service.Spec.ClusterIP != old.Spec.ClusterIP {
@@ -55,7 +59,7 @@ func TestNoAddressOrPortIsEverHeldTwice(t *testing.T) {
 
 func TestOnePortOnTwoProtocolsSharesItsNodePort(t *testing.T) {
 	spec := &corev1.ServiceSpec{Type: corev1.ServiceTypeNodePort, Ports: []corev1.ServicePort{{Port: 53, Protocol: "TCP"}, {Port: 53, Protocol: "UDP"}}}
-	if errs := assignNodePorts(spec, map[int32]bool{}); errs != nil || spec.Ports[0].NodePort == 0 || spec.Ports[0].NodePort != spec.Ports[1].NodePort {
+	if errs := assignNodePorts(spec, func(int32) bool { return false }); errs != nil || spec.Ports[0].NodePort == 0 || spec.Ports[0].NodePort != spec.Ports[1].NodePort {
 		t.Errorf("got %v, %v", spec.Ports, errs)
 	}
 }

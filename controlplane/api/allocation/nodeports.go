@@ -42,7 +42,7 @@ func keepNodePorts(service, old *corev1.Service) {
 	}
 }
 
-func assignNodePorts(spec *corev1.ServiceSpec, taken map[int32]bool) (errs field.ErrorList) {
+func assignNodePorts(spec *corev1.ServiceSpec, taken func(int32) bool) (errs field.ErrorList) {
 	if !hasNodePorts(spec) {
 		return nil
 	}
@@ -53,7 +53,7 @@ func assignNodePorts(spec *corev1.ServiceSpec, taken map[int32]bool) (errs field
 	assign := func(port *int32, path *field.Path) {
 		switch {
 		case *port == 0:
-			picked, found := pickFree(FirstNodePort, LastNodePort, func(n int) bool { return !taken[int32(n)] && !own[int32(n)] })
+			picked, found := pickFree(FirstNodePort, LastNodePort, func(n int) bool { return !taken(int32(n)) && !own[int32(n)] })
 			if !found {
 				errs = append(errs, field.Forbidden(path, "every node port is in use; delete a Service first"))
 			}
@@ -61,7 +61,7 @@ func assignNodePorts(spec *corev1.ServiceSpec, taken map[int32]bool) (errs field
 		case *port < FirstNodePort || *port > LastNodePort:
 			errs = append(errs, field.Invalid(path, *port,
 				fmt.Sprintf("provided port is not in the valid range. The range of valid ports is %d-%d", FirstNodePort, LastNodePort)))
-		case taken[*port]:
+		case taken(*port):
 			errs = append(errs, field.Invalid(path, *port, "provided port is already allocated"))
 		}
 	}
@@ -78,8 +78,9 @@ func assignNodePorts(spec *corev1.ServiceSpec, taken map[int32]bool) (errs field
 		}
 	}
 	if hasHealthCheck(spec) {
-		for _, port := range spec.Ports {
-			taken[port.NodePort] = true
+		byOthers := taken
+		taken = func(number int32) bool {
+			return byOthers(number) || slices.ContainsFunc(spec.Ports, func(port corev1.ServicePort) bool { return port.NodePort == number })
 		}
 		assign(&spec.HealthCheckNodePort, field.NewPath("spec", "healthCheckNodePort"))
 	}

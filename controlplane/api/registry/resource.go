@@ -134,9 +134,9 @@ func (r *Registry) allocate(ctx context.Context, service, old *corev1.Service) e
 	if err := r.CatchUp(ctx); err != nil {
 		return err
 	}
-	var stored []*corev1.Service
-	r.View.Read(func(reader *view.Reader) { stored = view.All[*corev1.Service](reader) })
-	return invalid(schema.GroupKind{Kind: "Service"}, service.Name, r.Services.Assign(service, old, stored))
+	var errs field.ErrorList
+	r.View.Read(func(reader *view.Reader) { errs = r.Services.Assign(service, old, reader) })
+	return invalid(schema.GroupKind{Kind: "Service"}, service.Name, errs)
 }
 
 func invalid(kind schema.GroupKind, name string, errs field.ErrorList) error {

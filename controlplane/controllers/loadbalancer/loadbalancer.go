@@ -41,6 +41,11 @@ var systemSockets = map[socket]string{
 	{"", proto.GatewayPort, corev1.ProtocolTCP}: "the agents' connections",
 }
 
+// public is the Services that hold a port of the nodes, want one, or did.
+var public = view.NewSubset(func(service *corev1.Service) bool {
+	return service.Spec.Type == corev1.ServiceTypeNodePort || service.Spec.Type == corev1.ServiceTypeLoadBalancer || len(service.Status.Conditions) > 0
+})
+
 // Controller plans for all Services at once, since they compete for ports.
 func Controller() plan.Controller {
 	return plan.Controller{Name: "service-controller", Plan: planServices}
@@ -49,7 +54,7 @@ func Controller() plan.Controller {
 func planServices(pass plan.Pass) (p plan.Plan) {
 	holders := map[socket]string{}
 	var incumbents, newcomers []*corev1.Service
-	for _, service := range view.All[*corev1.Service](pass.View) {
+	for _, service := range public.All(pass.View) {
 		for _, port := range service.Spec.Ports {
 			holders[socket{"", port.NodePort, port.Protocol}] = "a node port of " + view.KeyOf(service).String()
 		}

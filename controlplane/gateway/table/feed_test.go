@@ -25,14 +25,14 @@ func podUsing(uid, node, secret string) *corev1.Pod {
 	return pod
 }
 
+func share(v *view.View) *table.Shared {
+	return table.Share(v, func(uint64, []types.UID, []types.UID) {})
+}
+
 func expect(t *testing.T, feed *table.Feed, want string) {
 	t.Helper()
-	changes, err := feed.Changes()
-	if err != nil {
-		t.Fatal(err)
-	}
 	var lines []string
-	for _, entry := range changes.Entries {
+	for _, entry := range feed.Changes().Entries {
 		line := "+" + entry.GetKey()
 		if entry.GetValue() == nil {
 			line = "-" + entry.GetKey()
@@ -50,7 +50,7 @@ func expect(t *testing.T, feed *table.Feed, want string) {
 func TestANodeIsSentOnlyItsOwnPodsAndTheirSecrets(t *testing.T) {
 	mine := podUsing("p", "n1", "used")
 	v := view.New(mine, podUsing("q", "n2", "foreign"), &corev1.Secret{ObjectMeta: named("foreign")})
-	feed := table.Follow(v, "n1")
+	feed := share(v).Follow("n1")
 	defer feed.Close()
 	expect(t, feed, "+Pod p")
 
@@ -71,6 +71,24 @@ func TestANodeIsSentOnlyItsOwnPodsAndTheirSecrets(t *testing.T) {
 	expect(t, feed, "-Pod p; -Secret ns/used")
 }
 
+func TestEachNodeGetsTheSharedRowsThatItLacksAndNoOthers(t *testing.T) {
+	a, b := &corev1.Service{ObjectMeta: named("a")}, &corev1.Service{ObjectMeta: named("b")}
+	v := view.New(a)
+	shared := share(v)
+	quick, slow := shared.Follow("n1"), shared.Follow("n2")
+	expect(t, quick, "+Service ns/a")
+	expect(t, slow, "+Service ns/a")
+	v.Put(b, podUsing("p", "n1", ""))
+	expect(t, quick, "+Pod p; +Service ns/b")
+	v.Remove(view.KeyOf(a))
+	if behind := shared.Publish(); behind != 2 {
+		t.Errorf("%d feeds were woken", behind)
+	}
+	expect(t, quick, "-Service ns/a")
+	expect(t, slow, "+Service ns/b; -Service ns/a")
+	expect(t, shared.Follow("n3"), "+Service ns/b")
+}
+
 func TestASilentNodesEndpointsLeaveUnlessTheyAreTheLast(t *testing.T) {
 	slice := &discoveryv1.EndpointSlice{ObjectMeta: named("web-1"), AddressType: discoveryv1.AddressTypeIPv4, Endpoints: []discoveryv1.Endpoint{
 		{Addresses: []string{"10.0.1.1"}, NodeName: new("n1")},
@@ -79,7 +97,7 @@ func TestASilentNodesEndpointsLeaveUnlessTheyAreTheLast(t *testing.T) {
 	}}
 	slice.Labels = map[string]string{discoveryv1.LabelServiceName: "web"}
 	v := view.New(&corev1.Service{ObjectMeta: named("web")}, slice)
-	feed := table.Follow(v, "n3")
+	feed := share(v).Follow("n3")
 	defer feed.Close()
 	expect(t, feed, "+Service ns/web 10.0.1.1 10.0.2.1")
 	v.Put(&reports.Silence{ObjectMeta: metav1.ObjectMeta{Name: "n1"}})
@@ -92,7 +110,7 @@ func TestANodeHearsOfADeletionOnceThePodIsUnroutedOrAfterTwoSeconds(t *testing.T
 	synctest.Test(t, func(t *testing.T) {
 		routed := func(uid string) *reports.Routed { return &reports.Routed{ObjectMeta: metav1.ObjectMeta{Name: uid}} }
 		v := view.New(podUsing("p", "n1", ""), podUsing("q", "n1", ""), routed("p"), routed("q"))
-		feed := table.Follow(v, "n1")
+		feed := share(v).Follow("n1")
 		defer feed.Close()
 		expect(t, feed, "+Pod p; +Pod q")
 		for _, uid := range []string{"p", "q"} {

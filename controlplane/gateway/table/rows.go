@@ -20,25 +20,40 @@ import (
 // be sent, or to a ready *proto.Entry or *serviceRow.
 type rows map[string]any
 
-func encode(row any) (entry *proto.Entry, err error) {
-	var data []byte
+// differences returns the entries that turn the sent rows into the current ones.
+func differences(sent, current rows) (entries []*proto.Entry) {
+	for key := range sent {
+		if current[key] == nil {
+			entries = append(entries, &proto.Entry{Key: key})
+		}
+	}
+	for key, row := range current {
+		if sent[key] == nil || !unchanged(sent[key], row) {
+			entries = append(entries, &proto.Entry{Key: key, Value: encode(row).GetValue()})
+		}
+	}
+	return entries
+}
+
+func encode(row any) *proto.Entry {
 	switch row := row.(type) {
 	case *corev1.Pod:
-		data, err = row.Marshal()
-		return &proto.Entry{Value: &proto.Entry_Pod{Pod: data}}, err
+		return &proto.Entry{Value: &proto.Entry_Pod{Pod: bytesOf(row)}}
 	case *corev1.ConfigMap:
-		data, err = row.Marshal()
-		return &proto.Entry{Value: &proto.Entry_ConfigMap{ConfigMap: data}}, err
+		return &proto.Entry{Value: &proto.Entry_ConfigMap{ConfigMap: bytesOf(row)}}
 	case *corev1.Secret:
-		data, err = row.Marshal()
-		return &proto.Entry{Value: &proto.Entry_Secret{Secret: data}}, err
+		return &proto.Entry{Value: &proto.Entry_Secret{Secret: bytesOf(row)}}
 	case *corev1.PersistentVolume:
-		data, err = row.Marshal()
-		return &proto.Entry{Value: &proto.Entry_Volume{Volume: data}}, err
+		return &proto.Entry{Value: &proto.Entry_Volume{Volume: bytesOf(row)}}
 	case *serviceRow:
-		return row.Entry, nil
+		return row.Entry
 	}
-	return row.(*proto.Entry), nil
+	return row.(*proto.Entry)
+}
+
+func bytesOf(object interface{ Marshal() ([]byte, error) }) []byte {
+	data, _ := object.Marshal() // it was stored in this encoding
+	return data
 }
 
 func unchanged(sent, current any) bool {
@@ -60,7 +75,7 @@ func onlyEchoes(old, pod *corev1.Pod) bool {
 		podstate.Finished(old) == podstate.Finished(pod) && len(pod.Spec.ReadinessGates) == 0
 }
 
-func podRows(r *view.Reader, _ view.Key, node string) rows {
+func podRows(r *view.Reader, node string) rows {
 	result := rows{}
 	add := func(key view.Key) {
 		if object := r.Object(key); object != nil {
@@ -85,7 +100,7 @@ func podRows(r *view.Reader, _ view.Key, node string) rows {
 	return result
 }
 
-func peerRows(r *view.Reader, subject view.Key, _ string) rows {
+func peerRows(r *view.Reader, subject view.Key) rows {
 	node := view.Get[*corev1.Node](r, "", subject.Name)
 	if node == nil || node.Spec.PodCIDR == "" {
 		return nil
@@ -100,7 +115,7 @@ func peerRows(r *view.Reader, subject view.Key, _ string) rows {
 	return nil
 }
 
-func archiveRows(r *view.Reader, subject view.Key, _ string) rows {
+func archiveRows(r *view.Reader, subject view.Key) rows {
 	archive := view.Get[*archives.Archive](r, "", subject.Name)
 	if archive == nil {
 		return nil
@@ -108,12 +123,19 @@ func archiveRows(r *view.Reader, subject view.Key, _ string) rows {
 	return rows{subject.String(): &proto.Entry{Value: &proto.Entry_Archive{Archive: &proto.Archive{Number: archive.Number, Digest: archive.Digest}}}}
 }
 
-func discardedRows(r *view.Reader, subject view.Key, node string) rows {
-	volume := view.Get[*corev1.PersistentVolume](r, "", subject.Name)
-	if volume == nil || !Discarded(volume, node) {
-		return nil
+var discardedByNode = view.NewIndex(func(volume *corev1.PersistentVolume) []string {
+	if node := volume.Annotations[localvolume.NodeAnnotation]; Discarded(volume, node) {
+		return []string{node}
 	}
-	return rows{"discarded " + subject.String(): &proto.Entry{Value: &proto.Entry_DiscardedVolume{DiscardedVolume: volume.Name}}}
+	return nil
+})
+
+func discardedRows(r *view.Reader, node string) rows {
+	result := rows{}
+	for _, volume := range discardedByNode.Find(r, node) {
+		result["discarded "+view.KeyOf(volume).String()] = &proto.Entry{Value: &proto.Entry_DiscardedVolume{DiscardedVolume: volume.Name}}
+	}
+	return result
 }
 
 // Discarded reports whether a volume waits only for the node to remove its folder.

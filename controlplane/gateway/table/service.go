@@ -21,13 +21,20 @@ type serviceRow struct {
 	targets []types.UID
 }
 
+func targetsOf(row any) []types.UID {
+	if service, isService := row.(*serviceRow); isService {
+		return service.targets
+	}
+	return nil
+}
+
 // endpoint's pod is empty if it is no pod's, or if that pod is terminating.
 type endpoint struct {
 	*proto.Endpoint
 	pod types.UID
 }
 
-func serviceRows(r *view.Reader, subject view.Key, _ string) rows {
+func serviceRows(r *view.Reader, subject view.Key) rows {
 	service := view.Get[*corev1.Service](r, subject.Namespace, subject.Name)
 	if service == nil {
 		return nil

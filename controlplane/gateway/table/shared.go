@@ -1,0 +1,134 @@
+package table
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"coracle/controlplane/archives"
+	"coracle/controlplane/view"
+	"coracle/proto"
+)
+
+// sharedSources derives the rows that all nodes get alike, by the kind of their subject.
+var sharedSources = map[string]func(r *view.Reader, subject view.Key) rows{
+	view.KindOf[*corev1.Service]():   serviceRows,
+	view.KindOf[*corev1.Node]():      peerRows,
+	view.KindOf[*archives.Archive](): archiveRows,
+}
+
+// restPerNode spaces the rounds of updates, so that a stream of changes costs a
+// thousand nodes five rounds a second and not one each.
+const restPerNode = 200 * time.Microsecond
+
+// Rerouted is told of each change of a Service before any node is: the pods that
+// it now leads to, and those that it did. A feed's Changes carry the version.
+type Rerouted func(version uint64, routed, unrouted []types.UID)
+
+// Shared derives once the rows that every node is sent.
+type Shared struct {
+	view     *view.View
+	due      *view.Due
+	tracker  *view.Tracker
+	rerouted Rerouted
+
+	mu      sync.Mutex
+	derived map[view.Key]rows
+	entries map[string]*proto.Entry
+	version uint64
+	// unsent holds, for each feed, the latest entry of each row that has changed since it last looked.
+	unsent map[*Feed]map[string]*proto.Entry
+}
+
+// Share returns a view's shared rows. Their changes reach a feed with its own, or when they are published.
+func Share(v *view.View, rerouted Rerouted) *Shared {
+	var kinds []string
+	for kind := range sharedSources {
+		kinds = append(kinds, kind)
+	}
+	due := view.NewDue()
+	return &Shared{
+		view: v, due: due, tracker: v.Track(kinds, due.Add), rerouted: rerouted,
+		derived: map[view.Key]rows{}, entries: map[string]*proto.Entry{}, unsent: map[*Feed]map[string]*proto.Entry{},
+	}
+}
+
+// Run publishes until ctx ends.
+func (s *Shared) Run(ctx context.Context) {
+	defer s.tracker.Close()
+	for {
+		select {
+		case <-s.due.Ready:
+			time.Sleep(time.Duration(s.Publish()) * restPerNode)
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// Publish makes ready the feeds that lack a change, and returns how many did.
+func (s *Shared) Publish() (behind int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.refresh()
+	for feed, unsent := range s.unsent {
+		if len(unsent) > 0 {
+			feed.due.Ready.Raise()
+			behind++
+		}
+	}
+	return behind
+}
+
+// take returns what the feed lacks of the rows as they are now: at first, all.
+func (s *Shared) take(feed *Feed) (entries []*proto.Entry, version uint64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.refresh()
+	unsent, following := s.unsent[feed]
+	if !following {
+		unsent = s.entries
+	}
+	s.unsent[feed] = nil
+	for _, entry := range unsent {
+		entries = append(entries, entry)
+	}
+	return entries, s.version
+}
+
+func (s *Shared) leave(feed *Feed) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.unsent, feed)
+}
+
+func (s *Shared) refresh() {
+	for _, subject := range s.due.Take() {
+		var current rows
+		s.tracker.Read(subject, func(r *view.Reader) { current = sharedSources[subject.Kind](r, subject) })
+		for _, entry := range differences(s.derived[subject], current) {
+			s.version++
+			s.rerouted(s.version, targetsOf(current[entry.GetKey()]), targetsOf(s.derived[subject][entry.GetKey()]))
+			s.record(entry)
+		}
+		if s.derived[subject] = current; len(current) == 0 {
+			delete(s.derived, subject)
+		}
+	}
+}
+
+func (s *Shared) record(entry *proto.Entry) {
+	if s.entries[entry.GetKey()] = entry; entry.GetValue() == nil {
+		delete(s.entries, entry.GetKey())
+	}
+	for feed, unsent := range s.unsent {
+		if unsent == nil {
+			unsent = map[string]*proto.Entry{}
+			s.unsent[feed] = unsent
+		}
+		unsent[entry.GetKey()] = entry
+	}
+}
