@@ -9,6 +9,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -63,6 +64,8 @@ func Warnings(object metav1.Object) (lines []string) {
 		template(p, &object.Spec.Template)
 	case *batchv1.CronJob:
 		template(top.at("spec", "jobTemplate", "spec", "template"), &object.Spec.JobTemplate.Spec.Template)
+	case *networkingv1.NetworkPolicy:
+		networkPolicyWarnings(top.at("spec"), &object.Spec)
 	case *corev1.Service:
 		serviceWarnings(top.at("spec"), &object.Spec)
 	}
