@@ -19,6 +19,8 @@ import (
 type Source interface {
 	Nodes() []*corev1.Node
 	PodsOn(node string) []*corev1.Pod
+	// PodsWithAffinity returns those that have a pod affinity or anti-affinity.
+	PodsWithAffinity() []*corev1.Pod
 	// Silent reports whether the node is missing its heartbeats.
 	Silent(node string) bool
 	// ToleratesSilence reports whether the pod may go to a silent node.
@@ -43,6 +45,9 @@ type Decision struct {
 	// have left it. Victims are those of them that have yet to be deleted.
 	Nominated string
 	Victims   []*corev1.Pod
+
+	// reluctant says that Node is silent, or has a taint that the pod would rather avoid.
+	reluctant bool
 }
 
 // Schedule decides for each pod: highest priority first, then oldest first.
@@ -50,9 +55,13 @@ func Schedule(source Source, pending []*corev1.Pod) []Decision {
 	if len(pending) == 0 {
 		return nil
 	}
+	pending = slices.SortedStableFunc(slices.Values(pending), byImportance)
+	if decisions := byDistrict(source, pending); decisions != nil {
+		return decisions
+	}
 	c := newCluster(source)
 	decisions := make([]Decision, 0, len(pending))
-	for _, pod := range slices.SortedStableFunc(slices.Values(pending), byImportance) {
+	for _, pod := range pending {
 		decisions = append(decisions, c.decide(pod))
 	}
 	return decisions
@@ -92,5 +101,5 @@ func (c *cluster) decide(pod *corev1.Pod) Decision {
 	}
 	best := p.best(fitting)
 	c.add(best, p.tenant)
-	return Decision{Pod: pod, Node: best.Name, Reservations: p.reserveVolumes(best)}
+	return Decision{Pod: pod, Node: best.Name, Reservations: p.reserveVolumes(best), reluctant: best.silent || rateTaints(p)(best) < 0}
 }

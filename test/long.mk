@@ -30,3 +30,7 @@ rollouts: root
 	$(LONG) 'Scripts/rollout_(soak|traffic)$$'
 simulate:
 	$(GO) test -count=1 -timeout=0 ./test/simulation -run Seeds -seeds $(or $(SEEDS),100000)
+
+.PHONY: scale
+scale: root build
+	unshare --net $(GO) run ./test/scale --servers $(or $(SERVERS),1)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"net/http/pprof"
 	"runtime"
 	"time"
 
@@ -119,6 +120,8 @@ func (s *Server) nonResourcePaths() (*http.ServeMux, error) {
 	if s.config.Extension != nil {
 		mux.Handle(extensionPrefix, s.config.Extension)
 	}
+	mux.HandleFunc("GET /debug/pprof/", pprof.Index)
+	mux.HandleFunc("GET /debug/pprof/profile", pprof.Profile)
 	openapi.Install(mux)
 	return mux, discovery.Install(mux, s.endpoints, s.config.Address.String(), append(checks, "/openapi/v2", "/openapi/v3", "/version")...)
 }

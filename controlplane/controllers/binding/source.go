@@ -15,6 +15,13 @@ type source struct{ *view.Reader }
 
 func (s source) Nodes() []*corev1.Node { return view.All[*corev1.Node](s.Reader) }
 
+var withAffinity = view.NewSubset(func(pod *corev1.Pod) bool {
+	affinity := pod.Spec.Affinity
+	return affinity != nil && (affinity.PodAffinity != nil || affinity.PodAntiAffinity != nil)
+})
+
+func (s source) PodsWithAffinity() []*corev1.Pod { return withAffinity.All(s.Reader) }
+
 func (s source) Silent(node string) bool {
 	return view.Get[*reports.Silence](s.Reader, "", node) != nil
 }

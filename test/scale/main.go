@@ -1,0 +1,63 @@
+// Command scale measures real servers under simulated agents, at a small size and at ten
+// times that. Run it from the repository's root, as root, in an empty network namespace.
+//
+//	scale [-servers 1] [-nodes 100,1000] [-profiles FOLDER]
+package main
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"os"
+	"os/signal"
+	"syscall"
+	"text/tabwriter"
+
+	"github.com/spf13/pflag"
+)
+
+var (
+	serverCount = pflag.Int("servers", 1, "how many servers")
+	sizes       = pflag.IntSlice("nodes", []int{100, 1000}, "how many nodes, in each run")
+	profiles    = pflag.String("profiles", "", "keep the active server's profiles in this folder")
+)
+
+type figure struct {
+	name  string
+	value float64
+}
+
+func main() {
+	log.SetFlags(log.Ltime)
+	pflag.Parse()
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	var runs [][]figure
+	for _, nodes := range *sizes {
+		runs = append(runs, measure(ctx, nodes))
+	}
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0)
+	for i, first := range runs[0] {
+		fmt.Fprint(table, first.name)
+		for _, run := range runs {
+			fmt.Fprintf(table, "\t%.4g", run[i].value)
+		}
+		if first.value > 0 {
+			fmt.Fprintf(table, "\t%.1fx", runs[len(runs)-1][i].value/first.value)
+		}
+		fmt.Fprintln(table)
+	}
+	check(table.Flush())
+}
+
+// check panics, so that the servers' folders are removed.
+func check(err error) {
+	if err != nil {
+		panic(err)
+	}
+}
+
+func must[T any](value T, err error) T {
+	check(err)
+	return value
+}
