@@ -45,7 +45,7 @@ linters:
         internal:
           list-mode: lax
           files: ["${base-path}/internal/**"]
-          allow: [coracle/internal]
+          allow: [coracle/internal, coracle/proto]
           deny:
             - {pkg: coracle/, desc: see docs/architecture.md}
         controlplane:

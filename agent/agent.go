@@ -22,6 +22,7 @@ import (
 	"coracle/agent/pods"
 	"coracle/agent/runtime"
 	"coracle/agent/sessions"
+	"coracle/internal/datadir"
 	"coracle/proto"
 )
 
@@ -58,6 +59,9 @@ func Run(ctx context.Context, log *slog.Logger, config Config) error {
 		return err
 	}
 	defer lock.Close()
+	if err := datadir.Mark(config.DataDir); err != nil {
+		return err
+	}
 	a := &agent{Config: config, log: log, fence: fence.New(log), started: make(chan struct{})}
 	a.link = link.New(link.Config{Node: config.Name, Server: config.Server, TokenFile: config.TokenFile, DataDir: config.DataDir, Fence: a.fence.Serve}, log)
 	if a.runtime, err = runtime.Open(ctx, runtime.Config{DataDir: config.DataDir, RunDir: config.RunDir, Registries: config.Registries}, log); err != nil {
@@ -77,7 +81,7 @@ func Run(ctx context.Context, log *slog.Logger, config Config) error {
 	a.reportPressure()
 	parts, ctx := errgroup.WithContext(ctx)
 	parts.Go(func() error { return a.runtime.Run(ctx) })
-	parts.Go(func() error { return a.link.Run(ctx, a.serveSession) })
+	parts.Go(func() error { return a.stayConnected(ctx) })
 	parts.Go(func() error { return a.start(ctx, parts, address, node.Status.Allocatable) })
 	return parts.Wait()
 }

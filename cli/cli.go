@@ -47,7 +47,7 @@ func rootCommand() *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})
-	root.AddCommand(labCommand(), chaosCommand(), imageCommand(), serverCommand(), backupCommand(), restoreCommand(), kubectlCommand(), &cobra.Command{
+	root.AddCommand(labCommand(), chaosCommand(), imageCommand(), serverCommand(), tokenCommand(), backupCommand(), restoreCommand(), kubectlCommand(), &cobra.Command{
 		Use:   "version",
 		Short: "Print the version",
 		Args:  cobra.NoArgs,

@@ -16,16 +16,17 @@ import (
 	"coracle/controlplane/api/feed"
 	"coracle/controlplane/archives"
 	"coracle/controlplane/controllers"
+	"coracle/controlplane/enrolments"
 	"coracle/controlplane/events"
 	"coracle/controlplane/fence/ledger"
 	"coracle/controlplane/gateway"
 	"coracle/controlplane/loop"
 	"coracle/controlplane/store"
 	"coracle/controlplane/streams"
+	"coracle/controlplane/tokens"
 	"coracle/controlplane/view"
 	"coracle/internal/burst"
 	"coracle/internal/retry"
-	"coracle/proto"
 )
 
 // A tenure is one spell as the active server. Nothing but the store outlives it, so
@@ -76,8 +77,13 @@ func (t *tenure) start(ctx context.Context, parts *errgroup.Group) error {
 		t.archives().Complete(ctx, t.log, index, t.peers.FetchArchive)
 		return nil
 	})
+	enrolled, err := enrolments.Open(ctx, t.log, t.store, t.view)
+	if err != nil {
+		return err
+	}
+	book := &tokens.Book{Store: t.store, Authority: t.authority}
 	handlers := &streams.Handlers{}
-	management := &admin.Admin{Store: t.store, Authority: t.authority, Archives: t.archives(), Peers: t.peers}
+	management := &admin.Admin{Store: t.store, Authority: t.authority, Archives: t.archives(), Peers: t.peers, Tokens: book, Enrolments: enrolled}
 	apiServer, err := api.New(api.Config{
 		Store: t.store, View: t.view, Address: t.Address, ServiceRange: t.ServiceRange,
 		TokenKey: t.authority.TokenKey, CACertificate: t.authority.CertificatePEM,
@@ -97,6 +103,7 @@ func (t *tenure) start(ctx context.Context, parts *errgroup.Group) error {
 	recorder := events.Start(ctx, apiServer)
 	handlers.Gateway = gateway.New(gateway.Config{
 		View: t.view, Writer: apiServer, Settle: t.confirm, Events: recorder, Authority: t.authority, Archives: images, Servers: t.peers.Addresses,
+		Tokens: book, Enrolments: enrolled, Shared: t.shared(),
 		MintToken: apiServer.PodToken, PodRange: t.PodRange, ServiceRange: t.ServiceRange, Domain: domain, LostAfter: t.LostAfter, Fence: fence, Log: t.log,
 	})
 	parts.Go(func() error {
@@ -104,8 +111,8 @@ func (t *tenure) start(ctx context.Context, parts *errgroup.Group) error {
 		loop.Loop{View: t.view, Writer: apiServer, Settle: t.settle, Events: recorder, Log: t.log}.Run(ctx, append(all, apiServer.Controllers()...))
 		return nil
 	})
-	parts.Go(func() error { return t.serveAgents(ctx, handlers.Gateway) })
-	return t.serveAPI(ctx, apiServer)
+	parts.Go(func() error { return handlers.Gateway.Run(ctx, t.agents.Answer(ctx)) })
+	return t.serveAPI(ctx, withoutDismissedNodes(enrolled, apiServer))
 }
 
 // keepRanges refuses other ranges than those that the cluster's nodes and Services got their addresses from.
@@ -130,14 +137,6 @@ func (t *tenure) confirm(ctx context.Context) error {
 		return err
 	}
 	return t.settle(ctx)
-}
-
-func (t *tenure) serveAgents(ctx context.Context, agents *gateway.Gateway) error {
-	serving, err := t.authority.ServingTLS(proto.ServerName)
-	if err != nil {
-		return err
-	}
-	return agents.Run(ctx, t.agents.Answer(ctx), serving)
 }
 
 func (t *tenure) serveAPI(ctx context.Context, handler http.Handler) error {

@@ -112,6 +112,8 @@ func (s *server) run(ctx context.Context) (err error) {
 	defer s.agents.Close()
 	parts, ctx := errgroup.WithContext(ctx)
 	parts.Go(func() error { return s.store.Run(ctx) })
+	parts.Go(func() error { return s.peers.CheckVersions(ctx) })
+	parts.Go(func() error { return s.renewFiles(ctx) })
 	parts.Go(func() error { return s.followLeader(ctx) })
 	parts.Go(func() error {
 		if err := s.store.Enrol(ctx, s.peers.Peering.Address); err != nil {

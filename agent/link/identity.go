@@ -1,86 +1,73 @@
 package link
 
 import (
-	"bytes"
 	"context"
-	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
-	"path/filepath"
-	"slices"
+	"io/fs"
+	"time"
 
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
-	"k8s.io/client-go/util/cert"
-	"k8s.io/client-go/util/keyutil"
+	"google.golang.org/grpc"
 
+	"coracle/internal/enrol"
 	"coracle/internal/jointoken"
-	"coracle/internal/keptfile"
 	"coracle/internal/retry"
-	"coracle/proto"
 )
 
-// identity returns the node's TLS settings, joining the cluster if it has none
-// yet. The file holds the node's certificate, the authority's, and the node's key.
-func (l *Link) identity(ctx context.Context) (*tls.Config, error) {
-	path := filepath.Join(l.config.DataDir, "identity.pem")
-	return keptfile.Load(path, func() (pem []byte, err error) {
-		err = l.retry(ctx, "join", func() error {
-			pem, err = l.join(ctx)
-			return err
-		})
-		return pem, err
-	}, func(pem []byte) (*tls.Config, error) {
-		pair, err := tls.X509KeyPair(pem, pem)
-		if err != nil {
-			return nil, err
-		}
-		if name := pair.Leaf.Subject.CommonName; name != proto.NodeUserPrefix+l.config.Node {
-			return nil, fmt.Errorf("it belongs to %s, not to %q; pass the old name with --name, or remove the file to join anew", name, l.config.Node)
-		}
-		authority, err := x509.ParseCertificate(pair.Certificate[len(pair.Certificate)-1])
-		if err != nil {
-			return nil, err
-		}
-		settings := jointoken.Trusting(authority, proto.ServerName)
-		settings.Certificates = []tls.Certificate{pair}
-		return settings, nil
-	})
+var errRenewed = errors.New("the node's certificate was renewed")
+
+// identity returns the node's identity, joining the cluster if it has none yet.
+func (l *Link) identity(ctx context.Context) (identity *enrol.Identity, err error) {
+	if identity, err = enrol.Load(l.config.DataDir, l.config.Node); errors.Is(err, fs.ErrNotExist) {
+		return l.join(ctx)
+	}
+	return identity, err
 }
 
-func (l *Link) join(ctx context.Context) ([]byte, error) {
-	token, err := jointoken.Read(l.config.TokenFile)
+func (l *Link) join(ctx context.Context) (identity *enrol.Identity, err error) {
+	err = l.retry(ctx, "join", func() error {
+		token, err := jointoken.Read(l.config.TokenFile)
+		if err == nil {
+			identity, err = enrol.Join(ctx, l.config.Server, token, l.config.Node, l.config.DataDir)
+		}
+		return err
+	})
+	return identity, err
+}
+
+// rejoin is for a node that the server has dismissed. As a kubelet registers again only
+// when it starts, it uses the token file only if this agent has never been connected.
+func (l *Link) rejoin(ctx context.Context, dismissal error) (*enrol.Identity, error) {
+	if _, err := jointoken.Read(l.config.TokenFile); err != nil || l.Settings() != nil {
+		return nil, dismissal
+	}
+	l.log.Info("joining anew", "cause", dismissal)
+	identity, err := l.join(ctx)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%w; %w", dismissal, err)
 	}
-	trust, authority, err := token.Trust(ctx, l.config.Server, proto.ServerName)
-	if err != nil {
-		return nil, err
+	return identity, nil
+}
+
+// greet fails after a renewal, so that the connections are opened again with the new certificate.
+func greet(ctx context.Context, identity *enrol.Identity, conn grpc.ClientConnInterface) error {
+	ctx, cancel := context.WithTimeout(ctx, 2*connectTimeout)
+	defer cancel()
+	switch renewed, err := identity.Greet(ctx, conn); {
+	case errors.Is(err, enrol.ErrDismissed):
+		return retry.Refusal(err)
+	case renewed:
+		return errRenewed
+	default:
+		return err
 	}
-	keyPEM, err := keyutil.MakeEllipticPrivateKeyPEM()
-	if err != nil {
-		return nil, err
+}
+
+// greetDaily renews the certificate of a connection that lasts for years.
+func greetDaily(ctx context.Context, identity *enrol.Identity, conn grpc.ClientConnInterface) (err error) {
+	for err == nil {
+		pause(ctx, 24*time.Hour)
+		err = greet(ctx, identity, conn)
 	}
-	key, err := keptfile.ParseKey(keyPEM)
-	if err != nil {
-		return nil, err
-	}
-	public, err := x509.MarshalPKIXPublicKey(key.Public())
-	if err != nil {
-		return nil, err
-	}
-	conn, err := dial(l.config.Server, trust)
-	if err != nil {
-		return nil, err
-	}
-	defer conn.Close()
-	reply, err := proto.NewGatewayClient(conn).Join(ctx, &proto.JoinRequest{Node: l.config.Node, Secret: token.Secret, PublicKey: public})
-	if slices.Contains([]codes.Code{codes.PermissionDenied, codes.InvalidArgument, codes.AlreadyExists}, status.Code(err)) {
-		return nil, retry.Refusal(errors.New(status.Convert(err).Message()))
-	} else if err != nil {
-		return nil, err
-	}
-	authorityPEM, err := cert.EncodeCertificates(authority)
-	return bytes.Join([][]byte{reply.GetCertificate(), authorityPEM, keyPEM}, nil), err
+	return err
 }

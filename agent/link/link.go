@@ -9,22 +9,18 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"math"
-	"net"
 	"net/netip"
 	"sync/atomic"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/backoff"
 
-	"coracle/internal/burst"
+	"coracle/internal/enrol"
 	"coracle/internal/retry"
 	"coracle/proto"
 )
 
-const connectTimeout = 2 * time.Second
+const connectTimeout = enrol.ConnectTimeout
 
 var errDisconnected = errors.New("the agent is not connected to the server")
 
@@ -45,6 +41,7 @@ type Link struct {
 	config  Config
 	log     *slog.Logger
 	servers *servers
+	address netip.Addr
 	client  atomic.Pointer[proto.GatewayClient] // nil while disconnected
 }
 
@@ -56,27 +53,17 @@ func New(config Config, log *slog.Logger) *Link {
 	return &Link{outbox: newOutbox(), Table: newTable(), config: config, log: log, servers: loadServers(config)}
 }
 
-// Address returns the node's address: the source of its route to the server.
-func (l *Link) Address(ctx context.Context) (address netip.Addr, err error) {
-	err = l.retry(ctx, "find a route to the server", func() error {
-		conn, err := new(net.Dialer).DialContext(ctx, "udp4", l.config.Server) // sends nothing
-		if err != nil {
-			return err
-		}
-		address = conn.LocalAddr().(*net.UDPAddr).AddrPort().Addr().Unmap()
-		return conn.Close()
-	})
-	return address, err
-}
-
 // Run keeps the node connected until ctx ends, or the server refuses it for good.
 // ReportNode must have been called.
 func (l *Link) Run(ctx context.Context, sessions SessionHandler) error {
 	identity, err := l.identity(ctx)
-	if err != nil {
-		return err
+	for err == nil {
+		err = l.retry(ctx, "stay connected", func() error { return l.connect(ctx, identity, sessions) })
+		if errors.Is(err, enrol.ErrDismissed) {
+			identity, err = l.rejoin(ctx, err)
+		}
 	}
-	return l.retry(ctx, "stay connected", func() error { return l.connect(ctx, identity, sessions) })
+	return err
 }
 
 func (l *Link) retry(ctx context.Context, goal string, try func() error) error {
@@ -84,12 +71,6 @@ func (l *Link) retry(ctx context.Context, goal string, try func() error) error {
 		return fmt.Errorf("node %q %w", l.config.Node, err)
 	}
 	return nil
-}
-
-func dial(server string, settings *tls.Config) (*grpc.ClientConn, error) {
-	return grpc.NewClient("passthrough:///"+server, append(burst.DialOptions(settings), grpc.WithNoProxy(),
-		grpc.WithConnectParams(grpc.ConnectParams{Backoff: backoff.DefaultConfig, MinConnectTimeout: connectTimeout}),
-		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32)))...) // the full table is one message
 }
 
 // chooseServer returns the server to connect to.
@@ -105,23 +86,32 @@ func (l *Link) chooseServer(ctx context.Context, identity *tls.Config) (string, 
 }
 
 // connect runs one pair of connections until either fails.
-func (l *Link) connect(ctx context.Context, identity *tls.Config, sessions SessionHandler) error {
-	server, err := l.chooseServer(ctx, identity)
+func (l *Link) connect(ctx context.Context, identity *enrol.Identity, sessions SessionHandler) error {
+	settings := identity.TLS()
+	server, err := l.chooseServer(ctx, settings)
 	if err != nil {
 		return err
 	}
-	bulk, err := dial(server, identity)
+	bulk, err := enrol.Dial(server, settings)
 	if err != nil {
 		return err
 	}
 	defer bulk.Close()
-	beats, err := dial(server, identity)
+	beats, err := enrol.Dial(server, settings)
 	if err != nil {
 		return err
 	}
 	defer beats.Close()
+	beats.Connect() // its handshake overlaps the greeting
+	if err := greet(ctx, identity, bulk); err != nil {
+		return err
+	}
+	if err := l.checkAddress(ctx); err != nil {
+		return err
+	}
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return l.heartbeat(ctx, server, identity, proto.NewGatewayClient(beats)) })
+	group.Go(func() error { return greetDaily(ctx, identity, bulk) })
+	group.Go(func() error { return l.heartbeat(ctx, server, settings, proto.NewGatewayClient(beats)) })
 	group.Go(func() error { return l.config.Fence(ctx, beats) })
 	group.Go(func() error {
 		client := proto.NewGatewayClient(bulk)

@@ -13,7 +13,10 @@ import (
 	"time"
 
 	"github.com/moby/sys/atomicwriter"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
+	"coracle/internal/enrol"
 	"coracle/proto"
 )
 
@@ -93,7 +96,7 @@ func (l *Link) findActive(ctx context.Context, identity *tls.Config) (answer, er
 	for _, server := range all {
 		asking.Go(func() {
 			for ctx.Err() == nil {
-				if echo, err := ask(ctx, server, identity); err == nil {
+				if echo, err := ask(ctx, server, identity); err == nil || turnedAway(err) {
 					answers <- answer{server, echo}
 					return
 				}
@@ -120,11 +123,16 @@ func (l *Link) findActive(ctx context.Context, identity *tls.Config) (answer, er
 	}
 }
 
+// turnedAway says that the active server has answered, with a refusal that the greeting will cure or explain.
+func turnedAway(err error) bool {
+	return slices.Contains([]codes.Code{codes.PermissionDenied, codes.Unauthenticated, codes.FailedPrecondition}, status.Code(err))
+}
+
 // ask exchanges one beat with a server.
 func ask(ctx context.Context, server string, identity *tls.Config) (*proto.Beat, error) {
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
-	conn, err := dial(server, identity)
+	conn, err := enrol.Dial(server, identity)
 	if err != nil {
 		return nil, err
 	}

@@ -1,5 +1,5 @@
-// Package admin serves the requests of `coracle server`, `coracle backup` and
-// `coracle restore`. A backup holds the cluster's keys, so they are only for system:masters.
+// Package admin serves the requests of `coracle server`, `token`, `backup` and
+// `restore`. A backup or a token gives away the cluster's keys, so they are only for system:masters.
 package admin
 
 import (
@@ -20,18 +20,22 @@ import (
 	"coracle/controlplane/api/endpoint"
 	"coracle/controlplane/archives"
 	"coracle/controlplane/backup"
+	"coracle/controlplane/enrolments"
 	"coracle/controlplane/pki"
 	"coracle/controlplane/servers"
 	"coracle/controlplane/store"
+	"coracle/controlplane/tokens"
 )
 
 // Admin holds the parts of the active server.
 type Admin struct {
 	// Store is that of a tenure.
-	Store     *store.Store
-	Authority *pki.Authority
-	Archives  archives.Folder
-	Peers     *servers.Port
+	Store      *store.Store
+	Authority  *pki.Authority
+	Archives   archives.Folder
+	Peers      *servers.Port
+	Tokens     *tokens.Book
+	Enrolments *enrolments.Register
 
 	restoring sync.Mutex
 }
@@ -42,6 +46,9 @@ func (a *Admin) Handler(rest http.Handler) http.Handler {
 	mux.Handle("/", rest)
 	mux.Handle("GET /coracle/v1/servers", forMasters(a.listServers))
 	mux.Handle("DELETE /coracle/v1/servers/{address}", forMasters(a.removeServer))
+	mux.Handle("GET /coracle/v1/tokens", forMasters(a.listTokens))
+	mux.Handle("POST /coracle/v1/tokens", forMasters(a.createToken))
+	mux.Handle("DELETE /coracle/v1/tokens", forMasters(a.revokeToken))
 	mux.Handle("POST /coracle/v1/backup", forMasters(a.backUp))
 	mux.Handle("POST /coracle/v1/restore/{id}", forMasters(a.restore))
 	mux.Handle("GET /coracle/v1/restore", forMasters(a.lastRestore))
@@ -113,7 +120,7 @@ func (a *Admin) restore(_ http.ResponseWriter, r *http.Request) error {
 	if !a.Authority.Issued(saved.Keys) {
 		return errors.New("the backup is of another cluster; restore it into an empty folder with --data-dir, and start a server there")
 	}
-	err = a.Store.Stage(r.Context(), r.PathValue("id"), saved.Entries(a.Archives))
+	err = a.Store.Stage(r.Context(), r.PathValue("id"), a.keepingTrust(r.Context(), saved.Entries(a.Archives)))
 	if errors.Is(err, store.ErrUnknownOutcome) {
 		return apierrors.NewServiceUnavailable(err.Error())
 	} else if err != nil {

@@ -23,7 +23,8 @@ import (
 )
 
 const (
-	format         = 1
+	// Format 2 only adds to 1, but a server that ignored the additions would honour revoked tokens.
+	format         = 2
 	headerName     = "coracle-backup.json"
 	archivesPrefix = "archives/"
 	objectsPrefix  = "objects/"

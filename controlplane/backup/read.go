@@ -33,7 +33,7 @@ func NewReader(from io.Reader) (*Reader, error) {
 	if first, err := r.files.Next(); err != nil || first.Name != headerName || json.NewDecoder(io.LimitReader(r.files, 1<<20)).Decode(&r.Header) != nil {
 		return nil, errNoBackup
 	}
-	if r.Format != format {
+	if r.Format < 1 || r.Format > format {
 		return nil, fmt.Errorf("the backup has format %d, and this server reads format %d; use the version that wrote it", r.Format, format)
 	}
 	return r, nil

@@ -5,7 +5,6 @@ package gateway
 
 import (
 	"context"
-	"crypto/tls"
 	"log/slog"
 	"net"
 	"net/netip"
@@ -20,12 +19,14 @@ import (
 	"k8s.io/utils/clock"
 
 	"coracle/controlplane/archives"
+	"coracle/controlplane/enrolments"
 	"coracle/controlplane/events"
 	"coracle/controlplane/fence/ledger"
 	"coracle/controlplane/gateway/pulses"
 	"coracle/controlplane/gateway/table"
 	"coracle/controlplane/pki"
 	"coracle/controlplane/plan"
+	"coracle/controlplane/tokens"
 	"coracle/controlplane/view"
 	"coracle/internal/burst"
 	"coracle/proto"
@@ -39,10 +40,14 @@ type Config struct {
 	View   *view.View
 	Writer plan.Writer
 	// Settle returns once the view holds every write made so far.
-	Settle    func(context.Context) error
-	Events    *events.Recorder
-	Authority *pki.Authority
-	Archives  *archives.Store
+	Settle     func(context.Context) error
+	Events     *events.Recorder
+	Authority  *pki.Authority
+	Archives   *archives.Store
+	Tokens     *tokens.Book
+	Enrolments *enrolments.Register
+	// Shared is the flags that all servers must have in common.
+	Shared string
 	// Servers, if set, returns the address of every server, this one first.
 	Servers func() []string
 	// MintToken issues a service account token that is bound to the pod.
@@ -62,6 +67,7 @@ type Gateway struct {
 	pulses      *pulses.Pulses
 	routed      *routedPods
 	shared      *table.Shared
+	arrivals    arrivals
 	registering sync.Mutex // so that no two nodes get one pod range
 
 	mu          sync.Mutex
@@ -72,22 +78,25 @@ type Gateway struct {
 // New returns a gateway that serves nothing until Run.
 func New(config Config) *Gateway {
 	g := &Gateway{Config: config, routed: newRoutedPods(config.View), connections: map[string]*connection{}, sessions: map[string]*session{}}
+	g.arrivals.at = map[string]time.Time{}
 	g.pulses = pulses.New(config.View, clock.RealClock{}, config.LostAfter, g.dropLost)
 	g.shared = table.Share(config.View, g.routed.rerouted)
 	return g
 }
 
 // Run serves agents until ctx ends.
-func (g *Gateway) Run(ctx context.Context, listener net.Listener, serving *tls.Config) error {
-	server := grpc.NewServer(append(burst.ServerOptions(serving),
+func (g *Gateway) Run(ctx context.Context, listener net.Listener) error {
+	server := grpc.NewServer(append(append(burst.ServerOptions(g.Authority.GatewayTLS()), g.door()...),
 		grpc.MaxRecvMsgSize(maxReportBytes), grpc.WaitForHandlers(true),
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: time.Minute}))...)
 	proto.RegisterGatewayServer(server, g)
+	proto.RegisterMembershipServer(server, membership{gateway: g})
 	proto.RegisterFenceServer(server, &leases{Config: &g.Config, holders: map[string]*holder{}})
 	ctx, stop := context.WithCancel(ctx)
 	var running sync.WaitGroup
 	defer running.Wait()
 	defer stop()
+	running.Go(func() { g.Enrolments.Run(ctx) })
 	running.Go(func() { g.shared.Run(ctx) })
 	running.Go(func() {
 		g.pulses.Run(ctx)

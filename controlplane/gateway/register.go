@@ -18,6 +18,8 @@ const (
 	// manager is the name under which tools expect a node's writes and events.
 	manager       = "kubelet"
 	nodeRangeBits = 24
+	// releaseAnnotation shows which nodes an upgrade has reached.
+	releaseAnnotation = "coracle/release"
 )
 
 // register makes sure that the Node exists and has a pod range, and returns that range.
@@ -32,6 +34,11 @@ func (g *Gateway) register(ctx context.Context, name string, reported *corev1.No
 	g.View.Read(func(r *view.Reader) {
 		stored, nodes = view.Get[*corev1.Node](r, "", name), view.All[*corev1.Node](r)
 	})
+	// Only after that read, or a node that is deleted just now would be made again.
+	claim := credentialOf(ctx).NodeClaim
+	if err := g.Enrolments.Check(claim); err != nil {
+		return "", err
+	}
 	node, verb := stored.DeepCopy(), plan.Update
 	if stored == nil {
 		node, verb = &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name}}, plan.Create
@@ -44,6 +51,7 @@ func (g *Gateway) register(ctx context.Context, name string, reported *corev1.No
 		node.Labels[label], node.Labels["beta."+label] = value, value
 	}
 	metav1.SetMetaDataAnnotation(&node.ObjectMeta, localvolume.RootAnnotation, reported.Annotations[localvolume.RootAnnotation])
+	metav1.SetMetaDataAnnotation(&node.ObjectMeta, releaseAnnotation, speakerOf(ctx).Release)
 	if node.Spec.PodCIDR == "" {
 		free, err := freeRange(g.PodRange, nodes)
 		if err != nil {
@@ -51,10 +59,15 @@ func (g *Gateway) register(ctx context.Context, name string, reported *corev1.No
 		}
 		node.Spec.PodCIDR, node.Spec.PodCIDRs = free.String(), []string{free.String()}
 	} else if maps.Equal(node.Labels, stored.Labels) && maps.Equal(node.Annotations, stored.Annotations) {
-		return node.Spec.PodCIDR, nil
+		return node.Spec.PodCIDR, g.Enrolments.Bind(ctx, claim)
 	}
-	_, err := g.Writer.Write(ctx, manager, plan.Write{Verb: verb, Object: node})
-	return node.Spec.PodCIDR, err
+	if _, err := g.Writer.Write(ctx, manager, plan.Write{Verb: verb, Object: node}); err != nil {
+		return "", err
+	}
+	if err := g.Settle(ctx); err != nil {
+		return "", err
+	}
+	return node.Spec.PodCIDR, g.Enrolments.Bind(ctx, claim)
 }
 
 // freeRange returns the lowest /24 of the IPv4 range that no node has. It

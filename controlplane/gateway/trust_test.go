@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"context"
+	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
 	"log/slog"
@@ -18,9 +19,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"coracle/controlplane/enrolments"
 	"coracle/controlplane/pki"
 	"coracle/controlplane/plan"
 	"coracle/controlplane/reports"
+	"coracle/controlplane/store"
+	"coracle/controlplane/tokens"
 	"coracle/controlplane/view"
 	"coracle/proto"
 )
@@ -35,6 +39,9 @@ func must[T any](value T, err error) T {
 type viewWriter struct{ *view.View }
 
 func (w viewWriter) Write(_ context.Context, _ string, write plan.Write) (view.Object, error) {
+	if write.Verb == plan.Create {
+		write.Object.SetUID(types.UID(rand.Text()))
+	}
 	w.Put(write.Object)
 	return write.Object, nil
 }
@@ -42,15 +49,19 @@ func (w viewWriter) Write(_ context.Context, _ string, write plan.Write) (view.O
 // serve runs a gateway on loopback, and returns a way to call it as a user, or with "" as nobody.
 func serve(t *testing.T, objects ...view.Object) (*Gateway, func(user string, groups ...string) proto.GatewayClient) {
 	authority, v := must(pki.Open(t.TempDir())), view.New(objects...)
+	log := slog.New(slog.DiscardHandler)
+	stored := must(store.Open(t.Context(), log, t.TempDir()))
+	t.Cleanup(stored.Close)
 	g := New(Config{
+		Tokens: &tokens.Book{Store: stored, Authority: authority}, Enrolments: must(enrolments.Open(t.Context(), log, stored, v)),
 		View: v, Writer: viewWriter{v}, Settle: context.Context.Err, Authority: authority,
-		PodRange: netip.MustParsePrefix("10.244.0.0/16"), LostAfter: time.Hour, Log: slog.New(slog.DiscardHandler),
+		PodRange: netip.MustParsePrefix("10.244.0.0/16"), LostAfter: time.Hour, Log: log,
 		MintToken: func(_ context.Context, pod *corev1.Pod, _ string, _ time.Duration) (string, time.Time, error) {
 			return "for " + pod.Name, time.Time{}, nil
 		},
 	})
 	listener, stopped := must(net.Listen("tcp", "127.0.0.1:0")), make(chan error)
-	go func() { stopped <- g.Run(t.Context(), listener, must(authority.ServingTLS(proto.ServerName))) }()
+	go func() { stopped <- g.Run(t.Context(), listener) }()
 	t.Cleanup(func() { <-stopped })
 	return g, func(user string, groups ...string) proto.GatewayClient {
 		settings := &tls.Config{RootCAs: authority.Pool(), ServerName: proto.ServerName}

@@ -22,11 +22,12 @@ import (
 	"coracle/internal/keptfile"
 )
 
-const (
-	lifetime = 10 * 365 * 24 * time.Hour
-	// backdating lets a machine whose clock is behind accept a new certificate.
-	backdating = 30 * 24 * time.Hour
-)
+// lifetime is that of every certificate but the authority's own.
+const lifetime = 10 * 365 * 24 * time.Hour
+
+// No certificate has a real start, so none is refused because a clock is, or was, wrong.
+// The end is RFC 5280's for a certificate that has none.
+var dawn, never = time.Unix(0, 0), time.Date(9999, 12, 31, 23, 59, 59, 0, time.UTC)
 
 // Authority is the cluster's root of trust.
 type Authority struct {
@@ -39,6 +40,8 @@ type Authority struct {
 	JoinToken jointoken.Token
 	// ServerToken admits new servers, which are given every key.
 	ServerToken jointoken.Token
+	// Now is the clock by which certificates and tokens expire.
+	Now func() time.Time
 
 	dataDir string
 	key     crypto.PrivateKey
@@ -58,7 +61,7 @@ func Open(dataDir string) (*Authority, error) {
 	if err != nil {
 		return nil, err
 	}
-	a := &Authority{Certificate: root.Leaf, TokenKey: tokenKey, dataDir: dataDir, key: root.PrivateKey}
+	a := &Authority{Certificate: root.Leaf, TokenKey: tokenKey, Now: time.Now, dataDir: dataDir, key: root.PrivateKey}
 	for name, token := range map[string]*jointoken.Token{joinTokenFile: &a.JoinToken, serverTokenFile: &a.ServerToken} {
 		*token, err = keptfile.Load(filepath.Join(dataDir, name),
 			func() ([]byte, error) { return fmt.Appendln(nil, jointoken.New(root.Leaf)), nil },
@@ -78,6 +81,12 @@ func (a *Authority) Pool() *x509.CertPool {
 	return pool
 }
 
+// Due says that a certificate is to be renewed: it has under half a life left, or is dated in the future.
+func (a *Authority) Due(certificate *x509.Certificate) bool {
+	now := a.Now()
+	return now.Add(lifetime/2).After(certificate.NotAfter) || now.Before(certificate.NotBefore)
+}
+
 func newRoot() ([]byte, error) {
 	key, keyPEM, err := newKey()
 	if err != nil {
@@ -85,7 +94,7 @@ func newRoot() ([]byte, error) {
 	}
 	template := &x509.Certificate{
 		Subject: pkix.Name{CommonName: "coracle"}, KeyUsage: x509.KeyUsageCertSign,
-		IsCA: true, BasicConstraintsValid: true,
+		IsCA: true, BasicConstraintsValid: true, NotAfter: never,
 	}
 	certificatePEM, err := sign(template, key.Public(), template, key)
 	return append(certificatePEM, keyPEM...), err
@@ -100,8 +109,7 @@ func newKey() (key *ecdsa.PrivateKey, keyPEM []byte, err error) {
 }
 
 func sign(template *x509.Certificate, public crypto.PublicKey, issuer *x509.Certificate, issuerKey crypto.PrivateKey) ([]byte, error) {
-	now := time.Now()
-	template.NotBefore, template.NotAfter = now.Add(-backdating), now.Add(lifetime)
+	template.NotBefore = dawn
 	der, err := x509.CreateCertificate(rand.Reader, template, issuer, public, issuerKey)
 	if err != nil {
 		return nil, fmt.Errorf("sign the certificate of %s: %w", template.Subject.CommonName, err)

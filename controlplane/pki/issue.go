@@ -7,15 +7,12 @@ import (
 	"crypto/x509/pkix"
 	"net/netip"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/moby/sys/atomicwriter"
 	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/client-go/tools/clientcmd"
 	clientapi "k8s.io/client-go/tools/clientcmd/api"
-
-	"coracle/proto"
 )
 
 // ServingTLS returns settings for a server that is known by the given names and
@@ -40,7 +37,7 @@ func (a *Authority) ServingTLS(hosts ...string) (*tls.Config, error) {
 	return settings, err
 }
 
-// ServingTLSAs is ServingTLS for a server whose names and addresses change.
+// ServingTLSAs is ServingTLS for a server whose names and addresses change. It also renews the certificate.
 func (a *Authority) ServingTLSAs(hosts func() []string) *tls.Config {
 	var mu sync.Mutex
 	var named []string
@@ -49,7 +46,7 @@ func (a *Authority) ServingTLSAs(hosts func() []string) *tls.Config {
 	settings.GetCertificate = func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 		mu.Lock()
 		defer mu.Unlock()
-		if now := hosts(); !slices.Equal(now, named) {
+		if now := hosts(); current == nil || !slices.Equal(now, named) || a.Due(current.Leaf) {
 			fresh, err := a.ServingTLS(now...)
 			if err != nil {
 				return nil, err
@@ -62,23 +59,12 @@ func (a *Authority) ServingTLSAs(hosts func() []string) *tls.Config {
 }
 
 func (a *Authority) serving() *tls.Config {
-	return &tls.Config{MinVersion: tls.VersionTLS12, ClientAuth: tls.VerifyClientCertIfGiven, ClientCAs: a.Pool()}
+	return &tls.Config{MinVersion: tls.VersionTLS12, ClientAuth: tls.VerifyClientCertIfGiven, ClientCAs: a.Pool(), Time: a.Now}
 }
 
 // IssueClient returns a new certificate and key for a user of the API.
 func (a *Authority) IssueClient(name string, groups ...string) (certificatePEM, keyPEM []byte, err error) {
 	return a.issueWithKey(leaf(name, x509.ExtKeyUsageClientAuth, groups...))
-}
-
-// IssueNode certifies that a key belongs to a node.
-func (a *Authority) IssueNode(node string, public crypto.PublicKey) (certificatePEM []byte, err error) {
-	return sign(leaf(proto.NodeUserPrefix+node, x509.ExtKeyUsageClientAuth, user.NodesGroup), public, a.Certificate, a.key)
-}
-
-// NodeName returns the node that a verified certificate was issued to.
-func NodeName(certificate *x509.Certificate) (node string, isNode bool) {
-	node, isNode = strings.CutPrefix(certificate.Subject.CommonName, proto.NodeUserPrefix)
-	return node, isNode && slices.Contains(certificate.Subject.Organization, user.NodesGroup)
 }
 
 // WriteAdminKubeconfig writes a kubeconfig with every right on the API at url.
@@ -112,6 +98,11 @@ func (a *Authority) issueWithKey(template *x509.Certificate) (certificatePEM, ke
 	if err != nil {
 		return nil, nil, err
 	}
-	certificatePEM, err = sign(template, key.Public(), a.Certificate, a.key)
+	certificatePEM, err = a.issue(template, key.Public())
 	return certificatePEM, keyPEM, err
+}
+
+func (a *Authority) issue(template *x509.Certificate, public crypto.PublicKey) (certificatePEM []byte, err error) {
+	template.NotAfter = a.Now().Add(lifetime)
+	return sign(template, public, a.Certificate, a.key)
 }

@@ -74,24 +74,47 @@ type Peer struct {
 	IdentityFile, AuthorityFile string
 }
 
-// Peer loads this server's certificate, making it if it is missing.
+// Peer loads this server's certificate, making or renewing it if need be. So does each handshake.
 func (a *Authority) Peer() (Peer, error) {
 	peer := Peer{IdentityFile: filepath.Join(a.dataDir, peerFile), AuthorityFile: filepath.Join(a.dataDir, trustFile)}
-	pair, err := keptfile.Load(peer.IdentityFile, func() ([]byte, error) {
-		template := leaf("coracle-server", x509.ExtKeyUsageClientAuth)
-		template.ExtKeyUsage, template.DNSNames = append(template.ExtKeyUsage, x509.ExtKeyUsageServerAuth), []string{proto.ServerName}
-		certificatePEM, keyPEM, err := a.issueWithKey(template)
-		return slices.Concat(certificatePEM, a.CertificatePEM, keyPEM), err
-	}, func(pem []byte) (tls.Certificate, error) { return tls.X509KeyPair(pem, pem) })
+	_, err := a.peerCertificate()
 	if err != nil {
 		return peer, err
 	}
 	peer.TLS = &tls.Config{
-		Certificates: []tls.Certificate{pair}, MinVersion: tls.VersionTLS13,
+		GetCertificate:       func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return a.peerCertificate() },
+		GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return a.peerCertificate() },
+		MinVersion:           tls.VersionTLS13, Time: a.Now,
 		RootCAs: a.Pool(), ServerName: proto.ServerName, ClientCAs: a.Pool(), ClientAuth: tls.VerifyClientCertIfGiven,
 	}
 	_, err = keptfile.Load(peer.AuthorityFile, func() ([]byte, error) { return a.CertificatePEM, nil }, func(pem []byte) ([]byte, error) { return pem, nil })
 	return peer, err
+}
+
+// peerCertificate keeps it in a file, which etcd reads for each connection that it opens.
+func (a *Authority) peerCertificate() (*tls.Certificate, error) {
+	path := filepath.Join(a.dataDir, peerFile)
+	parse := func(pem []byte) (*tls.Certificate, error) {
+		pair, err := tls.X509KeyPair(pem, pem)
+		return &pair, err
+	}
+	kept, err := keptfile.Load(path, a.newPeer, parse)
+	if err != nil || !a.Due(kept.Leaf) {
+		return kept, err
+	}
+	fresh, err := a.newPeer()
+	if err != nil {
+		return nil, err
+	}
+	_ = atomicwriter.WriteFile(path, fresh, 0o600) // on a full disk, a later handshake tries again
+	return parse(fresh)
+}
+
+func (a *Authority) newPeer() ([]byte, error) {
+	template := leaf("coracle-server", x509.ExtKeyUsageClientAuth)
+	template.ExtKeyUsage, template.DNSNames = append(template.ExtKeyUsage, x509.ExtKeyUsageServerAuth), []string{proto.ServerName}
+	certificatePEM, keyPEM, err := a.issueWithKey(template)
+	return slices.Concat(certificatePEM, a.CertificatePEM, keyPEM), err
 }
 
 // IsPeer says whether a connection is from a server. No node's or user's certificate has a DNS name.

@@ -17,6 +17,7 @@ import (
 	"coracle/controlplane/store"
 	"coracle/internal/jointoken"
 	"coracle/internal/retry"
+	"coracle/internal/version"
 	"coracle/proto"
 )
 
@@ -75,11 +76,15 @@ func call(ctx context.Context, client *http.Client, method, server, path, secret
 		return retry.Refusal(err)
 	}
 	request.Header.Set("Authorization", "Bearer "+secret)
+	request.Header.Set(version.ProtocolHeader, version.Own().String())
 	response, err := client.Do(request)
 	if err != nil {
 		return err
 	}
 	defer response.Body.Close()
+	if err := agree("the server at "+request.URL.Hostname(), response.Header); err != nil {
+		return retry.Refusal(err)
+	}
 	if response.StatusCode == http.StatusOK {
 		return take(response.Body)
 	}

@@ -4,7 +4,6 @@ package servers
 
 import (
 	"context"
-	"crypto/subtle"
 	"crypto/tls"
 	"encoding/json"
 	"errors"
@@ -14,6 +13,7 @@ import (
 	"net/http"
 	"net/netip"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -22,6 +22,8 @@ import (
 
 	"coracle/controlplane/pki"
 	"coracle/controlplane/store"
+	"coracle/controlplane/tokens"
+	"coracle/internal/version"
 	"coracle/proto"
 )
 
@@ -29,11 +31,14 @@ import (
 const PortNumber = 6445
 
 const (
+	ownPaths     = "/coracle/"
 	keysPath     = "/coracle/keys"
 	joinPath     = "/coracle/join"
 	pingPath     = "/coracle/ping"
 	archivesPath = "/coracle/archives/"
 )
+
+var errStarting = errors.New("that server is still starting")
 
 // Port serves the other servers, and calls them.
 type Port struct {
@@ -88,7 +93,10 @@ func (p *Port) Serve(log *slog.Logger, archives http.Handler) (stop func(), err 
 	web := &http.Server{
 		ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute, ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelDebug),
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			switch {
+			w.Header().Set(version.ProtocolHeader, version.Own().String())
+			switch mismatch := agree("the calling server", r.Header); {
+			case mismatch != nil && strings.HasPrefix(r.URL.Path, ownPaths): // etcd's requests name no version
+				http.Error(w, mismatch.Error(), http.StatusForbidden)
 			case r.URL.Path == keysPath:
 				p.giveKeys(w, r)
 			case pki.IsPeer(r.TLS):
@@ -103,8 +111,13 @@ func (p *Port) Serve(log *slog.Logger, archives http.Handler) (stop func(), err 
 }
 
 func (p *Port) giveKeys(w http.ResponseWriter, r *http.Request) {
-	if subtle.ConstantTimeCompare([]byte(r.Header.Get("Authorization")), []byte("Bearer "+p.authority.ServerToken.Secret)) != 1 {
-		http.Error(w, "the token is wrong; a server needs a copy of the file server-token, not join-token", http.StatusForbidden)
+	err := errStarting
+	if s := p.store.Load(); s != nil {
+		book := tokens.Book{Store: s, Authority: p.authority}
+		err = book.Check(r.Context(), strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "), tokens.Server)
+	}
+	if err != nil {
+		answer(w, nil, err)
 		return
 	}
 	keys, err := p.authority.Export()
@@ -123,7 +136,7 @@ func (p *Port) admit(w http.ResponseWriter, r *http.Request) {
 	switch s := p.store.Load(); {
 	case err != nil:
 	case s == nil || !slices.ContainsFunc(s.Members(), func(m store.Member) bool { return m.Address == p.Peering.Address }):
-		err = errors.New("that server is still starting")
+		err = errStarting
 	case asked.Settings != p.settings:
 		err = fmt.Errorf("%w: the cluster's servers run with %s; give this one the same", store.ErrNotAdmitted, p.settings)
 	case asked.Address.Addr().IsLoopback() != p.Peering.Address.Addr().IsLoopback():
@@ -136,8 +149,8 @@ func (p *Port) admit(w http.ResponseWriter, r *http.Request) {
 }
 
 func answer(w http.ResponseWriter, value any, err error) {
-	switch {
-	case errors.Is(err, store.ErrNotAdmitted):
+	switch _, badToken := errors.AsType[tokens.Refusal](err); {
+	case badToken || errors.Is(err, store.ErrNotAdmitted):
 		http.Error(w, err.Error(), http.StatusForbidden)
 	case err != nil:
 		http.Error(w, err.Error(), http.StatusServiceUnavailable)

@@ -21,6 +21,7 @@ type Server struct {
 	Reachable bool `json:"reachable"`
 
 	member store.Member
+	fault  error // why it is not reachable
 }
 
 // Role is what a server does at present.
@@ -47,7 +48,7 @@ func (p *Port) Addresses() []string {
 	return addresses
 }
 
-// List returns the servers by address. It is for the active server to call.
+// List returns the servers by address. The roles are right only on the active server.
 func (p *Port) List(ctx context.Context) []Server {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
@@ -55,7 +56,7 @@ func (p *Port) List(ctx context.Context) []Server {
 	list := make([]Server, len(members))
 	var pings sync.WaitGroup
 	for i, member := range members {
-		list[i] = Server{member.Address.Addr().String(), Standby, true, member}
+		list[i] = Server{member.Address.Addr().String(), Standby, true, member, nil}
 		if member.Address == p.Peering.Address {
 			list[i].Role = Active
 			continue
@@ -64,7 +65,8 @@ func (p *Port) List(ctx context.Context) []Server {
 			list[i].Role = Joining
 		}
 		pings.Go(func() {
-			list[i].Reachable = call(ctx, p.client, http.MethodGet, member.Address.String(), pingPath, "", nil, func(io.Reader) error { return nil }) == nil
+			list[i].fault = call(ctx, p.client, http.MethodGet, member.Address.String(), pingPath, "", nil, func(io.Reader) error { return nil })
+			list[i].Reachable = list[i].fault == nil
 		})
 	}
 	pings.Wait()

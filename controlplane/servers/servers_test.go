@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"coracle/controlplane/pki"
+	"coracle/controlplane/store"
 	"coracle/internal/jointoken"
 	"coracle/proto"
 )
@@ -27,6 +28,9 @@ func TestOnlyAServerGetsPastThePort(t *testing.T) {
 	address := free.Addr().(*net.TCPAddr).AddrPort()
 	free.Close()
 	port := must(NewPort(authority, address, ""))
+	stored := must(store.Open(t.Context(), slog.Default(), t.TempDir()))
+	defer stored.Close()
+	port.Attach(stored)
 	port.Peering.Serve(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
 	defer must(port.Serve(slog.Default(), http.NotFoundHandler()))()
 

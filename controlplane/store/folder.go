@@ -13,10 +13,13 @@ import (
 
 	"github.com/moby/sys/atomicwriter"
 	"go.etcd.io/etcd/client/pkg/v3/fileutil"
+
+	"coracle/internal/datadir"
 )
 
 // format numbers the layout of the data folder and the encoding of its objects.
-const format = 1
+// Format 2 only adds to 1, but a server that ignored the additions would honour revoked tokens.
+const format = 2
 
 // Folder is a server's data folder, which one process has at a time.
 type Folder struct {
@@ -26,8 +29,11 @@ type Folder struct {
 }
 
 // Claim takes a data folder until it is closed. It changes nothing in a folder of
-// a format that it does not know.
+// a newer release, or of a format that it does not know.
 func Claim(log *slog.Logger, dir string) (*Folder, error) {
+	if err := datadir.Check(dir); err != nil {
+		return nil, err
+	}
 	marker := filepath.Join(dir, "format")
 	text, err := os.ReadFile(marker)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -39,7 +45,8 @@ func Claim(log *slog.Logger, dir string) (*Folder, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open the data folder: %w", err)
 	}
-	if found := strings.TrimSpace(string(text)); found != strconv.Itoa(format) {
+	found := strings.TrimSpace(string(text))
+	if found != "1" && found != strconv.Itoa(format) {
 		return nil, fmt.Errorf("data folder %s has format %q, and this server reads format %d; run the newer version that wrote it", dir, found, format)
 	}
 	lock, err := fileutil.TryLockFile(marker, os.O_WRONLY, 0)
@@ -47,6 +54,15 @@ func Claim(log *slog.Logger, dir string) (*Folder, error) {
 		return nil, fmt.Errorf("data folder %s is in use by another server; stop that one, or pick another folder", dir)
 	} else if err != nil {
 		return nil, err
+	}
+	if err = datadir.Mark(dir); err == nil && found != strconv.Itoa(format) {
+		// In place, since the lock is on this file.
+		_, err = lock.Write(fmt.Appendln(nil, format))
+		err = errors.Join(err, lock.Sync())
+	}
+	if err != nil {
+		lock.Close()
+		return nil, fmt.Errorf("mark the data folder: %w", err)
 	}
 	return &Folder{lock, log, dir}, nil
 }

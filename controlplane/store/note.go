@@ -6,6 +6,8 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
+const notesPrefix = "/notes/"
+
 // Note is a small value that every server has, and that is no object of the API.
 type Note struct {
 	store *Store
@@ -13,11 +15,15 @@ type Note struct {
 }
 
 // Note returns the note of a name.
-func (s *Store) Note(name string) Note { return Note{s, "/notes/" + name} }
+func (s *Store) Note(name string) Note { return Note{s, notesPrefix + name} }
 
 // Read returns the value as this member has it, or nil.
 func (n Note) Read(ctx context.Context) ([]byte, error) {
-	found, err := n.store.client.KV.Get(ctx, n.key, clientv3.WithSerializable())
+	return n.read(ctx, clientv3.WithSerializable())
+}
+
+func (n Note) read(ctx context.Context, options ...clientv3.OpOption) ([]byte, error) {
+	found, err := n.store.client.KV.Get(ctx, n.key, options...)
 	if err != nil || len(found.Kvs) == 0 {
 		return nil, err
 	}

@@ -77,7 +77,7 @@ func TestAFolderInUseOrOfANewerFormatIsRefused(t *testing.T) {
 	t.Parallel()
 	used, newer := t.TempDir(), t.TempDir()
 	open(t, used)
-	if err := os.WriteFile(filepath.Join(newer, "format"), []byte("2\n"), 0o600); err != nil {
+	if err := os.WriteFile(filepath.Join(newer, "format"), []byte("99\n"), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	for dir, want := range map[string]string{used: "in use by another server", newer: "run the newer version"} {

@@ -28,11 +28,17 @@ func Hash(certificate *x509.Certificate) string {
 	return hex.EncodeToString(sum[:])
 }
 
+// ID names the token of a secret in a list, and gives nothing away.
+func ID(secret string) string {
+	sum := sha256.Sum256([]byte(secret))
+	return hex.EncodeToString(sum[:6])
+}
+
 // Parse reads a token, ignoring the white space and byte order mark that editors add.
 func Parse(text string) (Token, error) {
 	parts := strings.Split(strings.Trim(text, " \t\r\n\ufeff"), ".")
 	if len(parts) != 3 || parts[0] != prefix || len(parts[1]) != 2*sha256.Size || parts[2] == "" {
-		return Token{}, errors.New("not a join token; copy the whole of the server's join-token file")
+		return Token{}, errors.New("not a join token; copy the whole of one from `coracle token create`")
 	}
 	return Token{parts[1], parts[2]}, nil
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"slices"
 	"time"
 
 	"coracle/internal/retry"
@@ -47,12 +48,15 @@ func (t Token) Trust(ctx context.Context, server, serverName string) (*tls.Confi
 			return Trusting(certificate, serverName), certificate, nil
 		}
 	}
-	return nil, nil, retry.Refusal(fmt.Errorf("the server at %s is not the one that issued the token; check the address, or copy the token from it again", server))
+	return nil, nil, retry.Refusal(fmt.Errorf("the server at %s is not the one that issued the token: its CA has another hash; check the address, or copy the token from it again", server))
 }
 
 // Trusting returns settings that accept only an authority's certificates for serverName.
 func Trusting(authority *x509.Certificate, serverName string) *tls.Config {
 	pool := x509.NewCertPool()
 	pool.AddCert(authority)
-	return &tls.Config{RootCAs: pool, ServerName: serverName}
+	return &tls.Config{RootCAs: pool, ServerName: serverName, Time: func() time.Time {
+		// A clock from before the cluster was made is wrong, and no reason to distrust its server.
+		return slices.MaxFunc([]time.Time{time.Now(), authority.NotBefore}, time.Time.Compare)
+	}}
 }

@@ -17,8 +17,16 @@ const (
 
 type refusal struct{ error }
 
+func (r refusal) Unwrap() error { return r.error }
+
 // Refusal marks a failure that trying again will not cure.
 func Refusal(err error) error { return refusal{err} }
+
+// Refused says whether err is or wraps a Refusal.
+func Refused(err error) bool {
+	_, refused := errors.AsType[refusal](err)
+	return refused
+}
 
 // Until calls try until it succeeds, is refused or ctx ends. It logs each new cause once.
 // Goal follows the word "cannot".
@@ -30,7 +38,7 @@ func Until(ctx context.Context, log *slog.Logger, goal string, try func() error)
 		if err == nil {
 			return nil
 		}
-		if _, refused := errors.AsType[refusal](err); refused || ctx.Err() != nil {
+		if Refused(err) || ctx.Err() != nil {
 			return fmt.Errorf("cannot %s: %w", goal, errors.Join(ctx.Err(), err))
 		}
 		if time.Since(began) > worked {
