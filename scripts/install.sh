@@ -2,7 +2,7 @@
 # Installs what this machine lacks for a job: Debian packages on the machine,
 # other programs in .tools/bin.
 #
-#   install.sh lab | test | lint | generate | peer | kernel ...
+#   install.sh lab | test | lint | generate | peer | vm | containerd2 ...
 set -euo pipefail
 cd "$(dirname "$0")/.."
 tools=$PWD/.tools
@@ -99,6 +99,18 @@ for_peer() {
     kubernetes-server=1.34 kubernetes-node=1.34 etcd coredns >/dev/null
 }
 
+for_vm() {
+  for_test
+  debian qemu-system-x86_64=qemu-system-x86 qemu-img=qemu-utils mmdebstrap mke2fs=e2fsprogs \
+    dpkg-scanpackages=dpkg-dev ssh=openssh-client socat pgrep=procps git
+}
+
+# The release whose client the agent uses. It is kept out of .tools/bin, where every test would find it.
+for_containerd2() {
+  local module=github.com/containerd/containerd/v2
+  CGO_ENABLED=0 GOBIN=$tools/containerd2 go install "$module"/cmd/containerd{,-shim-runc-v2}@"$(go list -m -f '{{.Version}}' $module)"
+}
+
 for job; do
   case $job in
     lab) for_lab ;;
@@ -106,7 +118,8 @@ for job; do
     lint) for_lint ;;
     generate) for_generate ;;
     peer) for_peer ;;
-    kernel) for_lab && debian qemu-system-x86_64=qemu-system-x86 mke2fs=e2fsprogs ;;
+    vm) for_vm ;;
+    containerd2) for_containerd2 ;;
     *) sed -n '2,5s/^# \?//p' "$0" >&2 && exit 2 ;;
   esac
 done

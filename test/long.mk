@@ -22,8 +22,23 @@ witness: root
 
 .PHONY: test-kernel
 test-kernel: root build images
-	@scripts/install.sh kernel
-	test/kernel/boot.sh
+	@scripts/install.sh vm
+	test/vm/run.sh lab down
+
+# The end-to-end tests on the other runtimes. SCRIPTS='everyday|images' picks scripts.
+E2E = $(GO) test -count=1 -timeout=0 ./test/e2e $(if $(SCRIPTS),-run 'Scripts/($(SCRIPTS))$$')
+
+.PHONY: test-containerd2 test-runc
+test-containerd2: export PATH := $(CURDIR)/.tools/containerd2:$(PATH)
+test-containerd2: root
+	@scripts/install.sh test containerd2
+	containerd --version | grep ' v\?2\.'
+	$(E2E)
+
+# A node falls back on runc when it finds no crun, so crun is hidden in a mount namespace.
+test-runc: root
+	@scripts/install.sh test
+	unshare --mount sh -ec 'for crun in $$(which -a crun); do mount --bind /dev/null "$$crun"; done; exec "$$@"' - $(E2E)
 
 .PHONY: rollouts
 rollouts: root
