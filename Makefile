@@ -1,6 +1,8 @@
 # make            the three programs, in bin/
 # sudo make demo  a three-node lab with examples/ on it
 # sudo make test  unit and end-to-end tests
+# make package    packages for every platform, in dist/; PLATFORMS=linux/amd64 for one, VERSION=1.2.3 to stamp another
+# sudo make install   the programs and their systemd units, in /usr/local or PREFIX
 # make lint       golangci-lint, go vet and shellcheck
 # make generate   the generated code; make check-generated fails if it is out of date
 # test/long.mk has the proofs that take too long for CI
@@ -9,28 +11,36 @@
 # sudo resets PATH, so look for Go where it is usually put, and where the invoking user has it.
 GO := $(firstword $(shell command -v go) $(wildcard /usr/local/go/bin/go /snap/bin/go) \
 	$(if $(SUDO_USER),$(shell sudo -u '$(SUDO_USER)' -i bash -ic 'command -v go' 2>/dev/null </dev/null | grep '^/.*/go$$')))
-ifeq ($(GO),)
-$(error Go is not installed, or not found: try sudo env "PATH=$$PATH" make $(MAKECMDGOALS))
+NO_GO := Go is not installed, or not found: try sudo env "PATH=$$PATH" make $(MAKECMDGOALS)
+ifeq ($(GO)$(filter install,$(MAKECMDGOALS)),)
+$(error $(NO_GO))
 endif
-export PATH := $(CURDIR)/bin:$(CURDIR)/.tools/bin:$(dir $(GO)):$(PATH):/usr/sbin:/sbin
+export PATH := $(CURDIR)/bin:$(CURDIR)/.tools/bin:$(if $(GO),$(dir $(GO)):)$(PATH):/usr/sbin:/sbin
 export CGO_ENABLED := 0
 # Git refuses a clone that belongs to another user, as it does under sudo.
-export GOFLAGS := $(shell $(GO) env GOFLAGS) -buildvcs=false
+export GOFLAGS := $(if $(GO),$(shell $(GO) env GOFLAGS)) -buildvcs=false
 
-# The built-in kubectl reports the release of its library: v0.37.2 is kubectl 1.37.2.
-KUBECTL := $(shell awk '$$1 == "k8s.io/kubectl" { print substr($$2, 4) }' go.mod)
-STAMP := -X k8s.io/component-base/version
-KUBECTL_STAMPS := $(STAMP).gitVersion=v1.$(KUBECTL) $(STAMP).gitMajor=1 $(STAMP).gitMinor=$(basename $(KUBECTL))
+STAMP := $(if $(filter command,$(origin VERSION)),-version '$(VERSION)')
 
 # What root builds in a user's clone stays the user's.
-GIVE_BACK := $(if $(SUDO_UID),chown -hR --reference=. $$(ls -d bin .tools 2>/dev/null),true)
+GIVE_BACK := $(if $(SUDO_UID),chown -hR --reference=. $$(ls -d bin dist .tools 2>/dev/null),true)
 
-.PHONY: build images root demo test lint generate check-generated bench compare clean
+.PHONY: build package install images root demo test lint generate check-generated bench compare clean
 .NOTPARALLEL:
 
 build:
-	$(GO) build -o bin/ -ldflags='-s -w' -ldflags='./cmd/coracle=-s -w $(KUBECTL_STAMPS)' ./cmd/...
+	$(GO) run ./packaging -build-only $(STAMP)
 	@$(GIVE_BACK)
+
+package:
+	$(GO) run ./packaging $(STAMP) $(if $(DIST),-dist '$(DIST)') $(PLATFORMS)
+	@$(GIVE_BACK)
+
+# Without Go, it installs what is in bin/.
+install: $(if $(GO),build)
+	@[ -x bin/coracle ] || { echo '$(NO_GO)' >&2; exit 1; }
+	@[ -n '$(DESTDIR)$(PREFIX)' ] || scripts/install.sh lab
+	@packaging/install.sh bin
 
 images: .tools/images.tar
 
@@ -62,14 +72,14 @@ lint:
 	@scripts/install.sh lint
 	GOLANGCI_LINT_CACHE=$(CURDIR)/.tools/lint-cache golangci-lint run
 	$(GO) vet ./...
-	shellcheck .ci/run $$(find . -name '*.sh' -not -path './.*')
+	shellcheck .ci/run packaging/debian/p*rm $$(find . -name '*.sh' -not -path './.*')
 
 generate:
 	@scripts/install.sh generate
 	cd proto && buf generate
 	$(GO) generate ./...
 
-SOURCES = find . -type f -not -path './.*' -not -path './bin/*' -exec sha256sum {} + | sort -k2
+SOURCES = find . -type f -not -path './.*' -not -path './bin/*' -not -path './dist/*' -exec sha256sum {} + | sort -k2
 check-generated:
 	@mkdir -p .tools && $(SOURCES) >.tools/sources
 	@$(MAKE) --no-print-directory generate
@@ -86,4 +96,4 @@ compare: root build images
 include test/long.mk
 
 clean:
-	rm -rf bin .tools
+	rm -rf bin dist .tools

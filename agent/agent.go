@@ -16,20 +16,23 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"coracle/agent/fence"
+	"coracle/agent/images"
 	"coracle/agent/link"
 	"coracle/agent/network"
 	"coracle/agent/nodestatus"
 	"coracle/agent/pods"
 	"coracle/agent/runtime"
 	"coracle/agent/sessions"
+	"coracle/agent/teardown"
 	"coracle/internal/datadir"
+	"coracle/internal/readiness"
 	"coracle/proto"
 )
 
 // Config holds the agent's flags and settings.
 type Config struct {
-	Settings
-	Name string
+	Name       string
+	Registries images.Registries
 	// Server is the gateway's host and port.
 	Server, TokenFile string
 	// DataDir outlives a reboot, and RunDir does not.
@@ -67,6 +70,10 @@ func Run(ctx context.Context, log *slog.Logger, config Config) error {
 	if a.runtime, err = runtime.Open(ctx, runtime.Config{DataDir: config.DataDir, RunDir: config.RunDir, Registries: config.Registries}, log); err != nil {
 		return err
 	}
+	if err := teardown.RememberSwitches(config.RunDir); err != nil {
+		return err
+	}
+	readiness.Waiting("waiting for a server")
 	address, err := a.link.Address(ctx)
 	if err != nil {
 		return err
@@ -132,7 +139,7 @@ func (a *agent) serveSession(ctx context.Context, request *proto.SessionRequest,
 	}
 }
 
-func (a *agent) volumeRoot() string { return filepath.Join(a.DataDir, "volumes") }
+func (c Config) volumeRoot() string { return filepath.Join(c.DataDir, "volumes") }
 
 // lockFolder keeps a second agent from undoing this one's work.
 func lockFolder(dir string) (*os.File, error) {

@@ -15,6 +15,7 @@ import (
 	"coracle/agent/network"
 	"coracle/agent/usage"
 	"coracle/agent/volumes"
+	"coracle/internal/readiness"
 	"coracle/proto"
 )
 
@@ -64,6 +65,7 @@ func (a *agent) importArchives(ctx context.Context) error {
 		a.log.Warn("images not imported", "cause", err)
 	}
 	a.status.Ready()
+	readiness.Ready()
 	return nil
 }
 

@@ -1,5 +1,5 @@
 // Package cli holds the commands of the coracle program. They parse, call and
-// print; the work is done by the lab package or by the API.
+// print; the work is done by the packages lab and machine, or by the API.
 package cli
 
 import (
@@ -11,18 +11,13 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
-	"k8s.io/client-go/tools/clientcmd"
 
 	"coracle/internal/version"
-	"coracle/lab/host"
-	"coracle/lab/kubeconfig"
 )
 
 // Main runs the command in os.Args and returns its exit status.
 func Main() int {
-	host.BootIfAsked()
-	// Under sudo, read the file that `lab up` wrote, not root's.
-	clientcmd.RecommendedHomeFile = kubeconfig.UserFile()
+	startUp()
 	if args, ok := kubectlArguments(os.Args); ok {
 		return runKubectl(args)
 	}
@@ -35,11 +30,9 @@ func Main() int {
 
 func rootCommand() *cobra.Command {
 	root := &cobra.Command{
-		Use:   "coracle",
-		Short: "Coracle runs Kubernetes workloads on a handful of machines",
-		Example: `  sudo coracle lab up
-  coracle kubectl create deployment web --image=nginx --replicas=3
-  sudo coracle lab kill node2`,
+		Use:           "coracle",
+		Short:         "Coracle runs Kubernetes workloads on a handful of machines",
+		Example:       examples,
 		Version:       version.Coracle,
 		SilenceErrors: true,
 		SilenceUsage:  true,
@@ -47,7 +40,8 @@ func rootCommand() *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})
-	root.AddCommand(labCommand(), chaosCommand(), imageCommand(), serverCommand(), tokenCommand(), backupCommand(), restoreCommand(), kubectlCommand(), &cobra.Command{
+	root.AddCommand(platformCommands()...)
+	root.AddCommand(chaosCommand(), imageCommand(), serverCommand(), tokenCommand(), backupCommand(), restoreCommand(), kubectlCommand(), &cobra.Command{
 		Use:   "version",
 		Short: "Print the version",
 		Args:  cobra.NoArgs,

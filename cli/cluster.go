@@ -17,7 +17,7 @@ func kubeconfigFlags(cmd *cobra.Command) (load func() (*rest.Config, error)) {
 	return func() (*rest.Config, error) {
 		config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, overrides).ClientConfig()
 		if clientcmd.IsEmptyConfig(err) {
-			return nil, errors.New("no cluster is configured; run `sudo coracle lab up`, or set KUBECONFIG")
+			return nil, errors.New("no cluster is configured; run `sudo coracle lab up`, or set KUBECONFIG; on a server, use sudo")
 		}
 		return config, err
 	}
@@ -31,13 +31,17 @@ func clusterFlags(cmd *cobra.Command) (connect func() (rest.Interface, error)) {
 		if err != nil {
 			return nil, err
 		}
-		config.AcceptContentTypes = "application/json"
-		client, err := coreclient.NewForConfig(config)
-		if err != nil {
-			return nil, err
-		}
-		return client.RESTClient(), nil
+		return restClient(config)
 	}
+}
+
+func restClient(config *rest.Config) (rest.Interface, error) {
+	config.AcceptContentTypes = "application/json"
+	client, err := coreclient.NewForConfig(config)
+	if err != nil {
+		return nil, err
+	}
+	return client.RESTClient(), nil
 }
 
 // onCluster makes a command that connects by clusterFlags, and then runs.

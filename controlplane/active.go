@@ -141,6 +141,7 @@ func (t *tenure) confirm(ctx context.Context) error {
 
 func (t *tenure) serveAPI(ctx context.Context, handler http.Handler) error {
 	t.log.Info("serving the API", "address", t.Address)
+	t.answering.Raise()
 	web := &http.Server{
 		Handler: handler,
 		TLSConfig: t.authority.ServingTLSAs(func() []string {

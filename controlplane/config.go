@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"net/netip"
 	"path/filepath"
-	"strings"
 	"time"
 
 	"coracle/controlplane/archives"
@@ -12,7 +11,7 @@ import (
 
 const domain = "cluster.local"
 
-// Config holds the server's settings.
+// Config holds the server's settings, which package settings has checked.
 type Config struct {
 	DataDir string
 	// Address is where nodes and pods reach this server's API.
@@ -35,27 +34,4 @@ func (c Config) ranges() string {
 
 func (c Config) archives() archives.Folder {
 	return archives.Folder(filepath.Join(c.DataDir, "archives"))
-}
-
-func (c Config) check() error {
-	usable := func(r netip.Prefix, shortest int) bool {
-		return r.Addr().Is4() && r == r.Masked() && r.Bits() >= shortest && r.Bits() <= 24
-	}
-	switch address := c.Address.Addr(); {
-	case !usable(c.PodRange, 8):
-		return fmt.Errorf("--pod-range %s is not an IPv4 network of size /8 to /24; write it like 10.244.0.0/16", c.PodRange)
-	case !usable(c.ServiceRange, 12):
-		return fmt.Errorf("--service-range %s is not an IPv4 network of size /12 to /24; write it like 10.96.0.0/16", c.ServiceRange)
-	case c.PodRange.Overlaps(c.ServiceRange):
-		return fmt.Errorf("--pod-range %s overlaps --service-range %s; change one", c.PodRange, c.ServiceRange)
-	case !address.Is4() || address.IsUnspecified():
-		return fmt.Errorf("--address %s is not one that a node can dial; give this machine's IPv4 address", address)
-	case c.PodRange.Contains(address) || c.ServiceRange.Contains(address):
-		return fmt.Errorf("--address %s lies in the pod or Service range; choose another --pod-range or --service-range", address)
-	case strings.ContainsAny(c.Join, ":/"):
-		return fmt.Errorf("--join %s is not an IPv4 address or a host name; give one, with no port", c.Join)
-	case c.LostAfter < time.Second:
-		return fmt.Errorf("--node-lost-after %s is too short; give at least 1s", c.LostAfter)
-	}
-	return nil
 }

@@ -22,6 +22,8 @@ import (
 	"coracle/controlplane/store"
 	"coracle/controlplane/switchboard"
 	"coracle/internal/jointoken"
+	"coracle/internal/readiness"
+	"coracle/internal/wakeup"
 	"coracle/proto"
 )
 
@@ -34,20 +36,19 @@ type server struct {
 	peers       *servers.Port
 	store       *store.Store
 	api, agents *switchboard.Board
+	// answering is raised once callers of the API get an answer, from this server or through it.
+	answering wakeup.Signal
 }
 
 // Run serves until ctx ends or a part fails.
 func Run(ctx context.Context, log *slog.Logger, config Config) (err error) {
-	if err := config.check(); err != nil {
-		return err
-	}
 	// This goes first: it refuses a folder of a newer format before anything writes there.
 	folder, err := store.Claim(log, config.DataDir)
 	if err != nil {
 		return err
 	}
 	defer folder.Close()
-	s := &server{Config: config, log: log}
+	s := &server{Config: config, log: log, answering: wakeup.New()}
 	if s.authority, err = s.openKeys(ctx, folder); err != nil {
 		return err
 	}
@@ -64,11 +65,15 @@ func Run(ctx context.Context, log *slog.Logger, config Config) (err error) {
 	}
 	defer s.store.Close()
 	s.peers.Attach(s.store)
+	if len(s.store.Members()) > 1 {
+		readiness.Waiting("waiting for a majority of the servers")
+	}
 	return s.run(ctx)
 }
 
 func (s *server) openKeys(ctx context.Context, folder *store.Folder) (*pki.Authority, error) {
 	if s.Join != "" && !folder.HasStore() {
+		readiness.Waiting("joining the other servers")
 		keys, err := servers.FetchKeys(ctx, s.log, s.sponsor(), s.TokenFile)
 		if err != nil {
 			return nil, err
@@ -119,7 +124,15 @@ func (s *server) run(ctx context.Context) (err error) {
 		if err := s.store.Enrol(ctx, s.peers.Peering.Address); err != nil {
 			return err
 		}
-		return s.writeKubeconfig()
+		if err := s.writeKubeconfig(); err != nil {
+			return err
+		}
+		select {
+		case <-s.answering:
+			readiness.Ready()
+		case <-ctx.Done():
+		}
+		return nil
 	})
 	return parts.Wait()
 }
@@ -154,6 +167,7 @@ func (s *server) followLeader(ctx context.Context) (err error) {
 
 func (s *server) standBy(ctx context.Context, active netip.Addr) {
 	s.log.Info("standing by", "active", active)
+	s.answering.Raise()
 	var parts sync.WaitGroup
 	parts.Go(func() { s.api.Pass(ctx, active) })
 	parts.Go(func() { s.agents.Pass(ctx, active) })

@@ -163,9 +163,9 @@ func explain(err error, registry string) error {
 	_, untrusted := errors.AsType[x509.UnknownAuthorityError](err)
 	switch {
 	case untrusted:
-		return fmt.Errorf("%w; set ca for registry %s in /etc/coracle/agent.yaml", err, registry)
+		return fmt.Errorf("%w; set ca for registry %s in /etc/coracle/coracle.yaml", err, registry)
 	case errors.Is(err, http.ErrSchemeMismatch):
-		return fmt.Errorf("%w; set plainHTTP for registry %s in /etc/coracle/agent.yaml", err, registry)
+		return fmt.Errorf("%w; set plainHTTP for registry %s in /etc/coracle/coracle.yaml", err, registry)
 	case network != nil && network.Op != "remote error", timedOut(err):
 		return fmt.Errorf("%w: %w; without a registry, use `coracle image import`", ErrUnreachable, err)
 	case errdefs.IsNotFound(err):

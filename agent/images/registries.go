@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"github.com/containerd/containerd/v2/core/remotes/docker"
+
+	"coracle/internal/settings"
 )
 
 const (
@@ -24,17 +26,7 @@ const (
 )
 
 // Registries says how to reach registries, by host as an image's name has it.
-type Registries map[string]Registry
-
-// Registry is the settings of one host, such as docker.io or 10.0.0.5:5000.
-type Registry struct {
-	// Mirrors are URLs that are tried, in order, before the registry itself.
-	Mirrors []string `json:"mirrors,omitempty"`
-	// PlainHTTP turns TLS off.
-	PlainHTTP bool `json:"plainHTTP,omitempty"`
-	// CA holds PEM certificates to trust besides the system's.
-	CA string `json:"ca,omitempty"`
-}
+type Registries map[string]settings.Registry
 
 // Validate finds the settings that no pull could work with.
 func (r Registries) Validate() error {

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -96,20 +97,27 @@ func (p *Process) Release() {
 
 // Find returns the process's ID, or 0.
 func (p *Process) Find() int {
-	commandLine := strings.Join(p.Args, "\x00") + "\x00"
+	if found := FindAll(func(args []string) bool { return slices.Equal(args, p.Args) }); len(found) > 0 {
+		return found[0]
+	}
+	return 0
+}
+
+// FindAll returns the IDs of the caller's processes whose command line matches.
+func FindAll(matches func(args []string) bool) (pids []int) {
 	own, _ := os.Readlink("/proc/self/ns/pid")
 	processes, _ := filepath.Glob("/proc/[0-9]*")
 	for _, process := range processes {
-		if found, _ := os.ReadFile(process + "/cmdline"); string(found) != commandLine {
+		if line, _ := os.ReadFile(process + "/cmdline"); !matches(strings.Split(strings.TrimSuffix(string(line), "\x00"), "\x00")) {
 			continue
 		}
 		// An agent in a container has the same paths, and a daemon of its own.
 		if namespace, _ := os.Readlink(process + "/ns/pid"); namespace == own && ownedByCaller(process) {
 			pid, _ := strconv.Atoi(filepath.Base(process))
-			return pid
+			pids = append(pids, pid)
 		}
 	}
-	return 0
+	return pids
 }
 
 func ownedByCaller(path string) bool {

@@ -6,10 +6,8 @@ import (
 	"errors"
 	"log/slog"
 	"net"
-	"os"
 	"path/filepath"
 	"strconv"
-	"strings"
 
 	"github.com/spf13/pflag"
 
@@ -17,6 +15,7 @@ import (
 	"coracle/agent/checkup"
 	"coracle/agent/runtime"
 	"coracle/internal/daemon"
+	"coracle/internal/settings"
 	"coracle/proto"
 )
 
@@ -24,24 +23,29 @@ func main() {
 	runtime.RunHelper()
 	checkup.RunHelper()
 	var config agent.Config
-	hostname, _ := os.Hostname() // the server refuses an empty name, and says to give --name
-	pflag.StringVar(&config.Name, "name", strings.ToLower(hostname), "name of this node")
-	pflag.StringVar(&config.TokenFile, "token-file", "/etc/coracle/join-token", "copy of the server's join-token file, read until the node has joined")
-	pflag.StringVar(&config.DataDir, "data-dir", "/var/lib/coracle/agent", "folder for the node's key, images, logs and volumes")
-	pflag.StringVar(&config.RunDir, "run-dir", "/run/coracle", "folder for what a reboot clears")
-	server := pflag.String("server", "", "address or host name of the server")
-	settings := pflag.String("config", agent.DefaultSettingsFile, "settings file")
-	daemon.Main(func(ctx context.Context, log *slog.Logger) (err error) {
-		if *server == "" || strings.ContainsAny(*server, ":/") {
-			return errors.New("give the server's IPv4 address or host name with --server, with no port")
-		}
-		if !filepath.IsAbs(config.DataDir) || !filepath.IsAbs(config.RunDir) {
+	machine := settings.New()
+	machine.Offer(pflag.CommandLine, "name", "server")
+	pflag.StringVar(&config.TokenFile, "token-file", settings.JoinTokenFile, "file with a join token, read until the node has joined")
+	pflag.StringVar(&config.DataDir, "data-dir", settings.AgentDir, "folder for the node's key, images, logs and volumes")
+	pflag.StringVar(&config.RunDir, "run-dir", settings.RunDir, "folder for what a reboot clears")
+	file := pflag.String("config", "", "settings file (default "+settings.File+")")
+	stopContainers := pflag.Bool("stop-containers", false, "with no agent running, kill all containers, remove their mounts and network, and exit")
+	daemon.Main(func(ctx context.Context, log *slog.Logger) error {
+		switch {
+		case !filepath.IsAbs(config.DataDir) || !filepath.IsAbs(config.RunDir):
 			return errors.New("give --data-dir and --run-dir as absolute paths")
+		case *stopContainers:
+			return agent.StopContainers(ctx, config)
 		}
-		config.Server = net.JoinHostPort(*server, strconv.Itoa(proto.GatewayPort))
-		if config.Settings, err = agent.ReadSettings(*settings); err != nil {
+		if err := machine.Read(*file); err != nil {
 			return err
 		}
+		server, err := machine.NodeServer()
+		if err != nil {
+			return err
+		}
+		config.Name, config.Registries = machine.Name, machine.Registries
+		config.Server = net.JoinHostPort(server, strconv.Itoa(proto.GatewayPort))
 		return agent.Run(ctx, log, config)
 	})
 }

@@ -32,10 +32,13 @@ func Main(run func(context.Context, *slog.Logger) error) {
 		os.Exit(2)
 	}
 	// The Kubernetes libraries are talkative below this level.
-	klog.SetSlogLogger(slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn})))
+	klog.SetSlogLogger(newLog(slog.LevelWarn))
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
 	context.AfterFunc(ctx, stop) // a second signal ends the program at once
-	if err := run(ctx, slog.New(slog.NewTextHandler(os.Stderr, nil))); err != nil && ctx.Err() == nil {
+	if err := run(ctx, newLog(slog.LevelInfo)); err != nil && ctx.Err() == nil {
+		if logsToJournal() {
+			program = priorityFatal + program
+		}
 		fmt.Fprintf(os.Stderr, "%s: %v\n", program, err)
 		os.Exit(1)
 	}

@@ -123,7 +123,7 @@ func readable(conn *nftables.Conn, chain *nftables.Chain) bool {
 func admit(conn *nftables.Conn, chain *nftables.Chain, pods netip.Prefix) error {
 	const sourceOffset, destinationOffset = 12, 16
 	for _, offset := range []uint32{sourceOffset, destinationOffset} {
-		conn.AddRule(&nftables.Rule{Table: chain.Table, Chain: chain, Exprs: []expr.Any{
+		conn.AddRule(&nftables.Rule{Table: chain.Table, Chain: chain, UserData: marked(), Exprs: []expr.Any{
 			&expr.Payload{DestRegister: 1, Base: expr.PayloadBaseNetworkHeader, Offset: offset, Len: 4},
 			&expr.Bitwise{SourceRegister: 1, DestRegister: 1, Len: 4, Mask: net.CIDRMask(pods.Bits(), 32), Xor: make([]byte, 4)},
 			&expr.Cmp{Op: expr.CmpOpEq, Register: 1, Data: pods.Addr().AsSlice()},

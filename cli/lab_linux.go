@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -23,11 +22,6 @@ func labCommand() *cobra.Command {
 	cmd.PersistentFlags().StringVar(name, "name", lab.DefaultName, "the lab's name")
 	cmd.PersistentPreRunE = addSystemPath
 	return cmd
-}
-
-// addSystemPath mends a PATH that lacks the system's programs, as after a plain `su` or under cron.
-func addSystemPath(*cobra.Command, []string) error {
-	return os.Setenv("PATH", cmp.Or(os.Getenv("PATH"), "/bin")+":/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin")
 }
 
 // onLab makes cmd run with the named lab, and complete the names of its hosts.

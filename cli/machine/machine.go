@@ -1,0 +1,59 @@
+// Package machine puts a real machine into a cluster under systemd, and takes it out again.
+// All that can be checked is checked before the first change, and a start that fails is undone.
+package machine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+
+	"coracle/internal/settings"
+)
+
+// Machine is this machine, which one command has at a time.
+type Machine struct {
+	io.Closer
+	out io.Writer
+	// was is what it was when the command began.
+	was roles
+}
+
+type roles struct{ server, node bool }
+
+// Open refuses a machine that the commands cannot work on. Progress goes to out.
+func Open(ctx context.Context, out io.Writer) (*Machine, error) {
+	if os.Geteuid() != 0 {
+		return nil, errors.New("this needs root; run it with sudo")
+	}
+	if err := checkUnits(ctx); err != nil {
+		return nil, err
+	}
+	// Any file that exists serves as the lock, and this way none is left behind.
+	lock, err := os.Open("/proc/self/exe")
+	if err != nil {
+		return nil, err
+	}
+	if unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB) != nil {
+		lock.Close()
+		return nil, errors.New("another init, join or reset is running; wait for it")
+	}
+	return &Machine{Closer: lock, out: out, was: roles{
+		server: exists(filepath.Join(settings.ServerDir, "etcd")),
+		node:   exists(filepath.Join(settings.AgentDir, "identity.pem")),
+	}}, nil
+}
+
+// IsServer says whether the machine held a copy of a cluster's store when it was opened.
+func (m *Machine) IsServer() bool { return m.was.server }
+
+func (m *Machine) say(format string, args ...any) { fmt.Fprintf(m.out, format+"\n", args...) }
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
+}
