@@ -342,6 +342,9 @@ type Entry struct {
 	//	*Entry_Peer
 	//	*Entry_Archive
 	//	*Entry_DiscardedVolume
+	//	*Entry_NetworkPolicy
+	//	*Entry_Namespace
+	//	*Entry_Member
 	Value         isEntry_Value `protobuf_oneof:"value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -463,6 +466,33 @@ func (x *Entry) GetDiscardedVolume() string {
 	return ""
 }
 
+func (x *Entry) GetNetworkPolicy() []byte {
+	if x != nil {
+		if x, ok := x.Value.(*Entry_NetworkPolicy); ok {
+			return x.NetworkPolicy
+		}
+	}
+	return nil
+}
+
+func (x *Entry) GetNamespace() *Namespace {
+	if x != nil {
+		if x, ok := x.Value.(*Entry_Namespace); ok {
+			return x.Namespace
+		}
+	}
+	return nil
+}
+
+func (x *Entry) GetMember() *Member {
+	if x != nil {
+		if x, ok := x.Value.(*Entry_Member); ok {
+			return x.Member
+		}
+	}
+	return nil
+}
+
 type isEntry_Value interface {
 	isEntry_Value()
 }
@@ -503,6 +533,21 @@ type Entry_DiscardedVolume struct {
 	DiscardedVolume string `protobuf:"bytes,9,opt,name=discarded_volume,json=discardedVolume,proto3,oneof"`
 }
 
+type Entry_NetworkPolicy struct {
+	// networking/v1 NetworkPolicy, with only its namespace and spec. A pod never
+	// arrives before a policy that is older than it.
+	NetworkPolicy []byte `protobuf:"bytes,20,opt,name=network_policy,json=networkPolicy,proto3,oneof"`
+}
+
+type Entry_Namespace struct {
+	// These two are sent only while there is a policy.
+	Namespace *Namespace `protobuf:"bytes,21,opt,name=namespace,proto3,oneof"`
+}
+
+type Entry_Member struct {
+	Member *Member `protobuf:"bytes,22,opt,name=member,proto3,oneof"`
+}
+
 func (*Entry_Pod) isEntry_Value() {}
 
 func (*Entry_ConfigMap) isEntry_Value() {}
@@ -518,6 +563,12 @@ func (*Entry_Peer) isEntry_Value() {}
 func (*Entry_Archive) isEntry_Value() {}
 
 func (*Entry_DiscardedVolume) isEntry_Value() {}
+
+func (*Entry_NetworkPolicy) isEntry_Value() {}
+
+func (*Entry_Namespace) isEntry_Value() {}
+
+func (*Entry_Member) isEntry_Value() {}
 
 // Service is all that routing and DNS need to know of a Service.
 type Service struct {
@@ -895,6 +946,128 @@ func (x *Peer) GetReady() bool {
 	return false
 }
 
+type Namespace struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Labels        map[string]string      `protobuf:"bytes,2,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Namespace) Reset() {
+	*x = Namespace{}
+	mi := &file_gateway_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Namespace) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Namespace) ProtoMessage() {}
+
+func (x *Namespace) ProtoReflect() protoreflect.Message {
+	mi := &file_gateway_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Namespace.ProtoReflect.Descriptor instead.
+func (*Namespace) Descriptor() ([]byte, []int) {
+	return file_gateway_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *Namespace) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Namespace) GetLabels() map[string]string {
+	if x != nil {
+		return x.Labels
+	}
+	return nil
+}
+
+// Member is a pod, on any node, as policies see it.
+type Member struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Namespace string                 `protobuf:"bytes,1,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	Labels    map[string]string      `protobuf:"bytes,2,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Ip        string                 `protobuf:"bytes,3,opt,name=ip,proto3" json:"ip,omitempty"`
+	// Its named ports, by keys like "TCP/http".
+	Ports         map[string]int32 `protobuf:"bytes,4,rep,name=ports,proto3" json:"ports,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Member) Reset() {
+	*x = Member{}
+	mi := &file_gateway_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Member) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Member) ProtoMessage() {}
+
+func (x *Member) ProtoReflect() protoreflect.Message {
+	mi := &file_gateway_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Member.ProtoReflect.Descriptor instead.
+func (*Member) Descriptor() ([]byte, []int) {
+	return file_gateway_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *Member) GetNamespace() string {
+	if x != nil {
+		return x.Namespace
+	}
+	return ""
+}
+
+func (x *Member) GetLabels() map[string]string {
+	if x != nil {
+		return x.Labels
+	}
+	return nil
+}
+
+func (x *Member) GetIp() string {
+	if x != nil {
+		return x.Ip
+	}
+	return ""
+}
+
+func (x *Member) GetPorts() map[string]int32 {
+	if x != nil {
+		return x.Ports
+	}
+	return nil
+}
+
 // Archive is an image archive that every node imports, in the order of number.
 type Archive struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -907,7 +1080,7 @@ type Archive struct {
 
 func (x *Archive) Reset() {
 	*x = Archive{}
-	mi := &file_gateway_proto_msgTypes[10]
+	mi := &file_gateway_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -919,7 +1092,7 @@ func (x *Archive) String() string {
 func (*Archive) ProtoMessage() {}
 
 func (x *Archive) ProtoReflect() protoreflect.Message {
-	mi := &file_gateway_proto_msgTypes[10]
+	mi := &file_gateway_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -932,7 +1105,7 @@ func (x *Archive) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Archive.ProtoReflect.Descriptor instead.
 func (*Archive) Descriptor() ([]byte, []int) {
-	return file_gateway_proto_rawDescGZIP(), []int{10}
+	return file_gateway_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Archive) GetNumber() uint64 {
@@ -958,7 +1131,7 @@ type FetchArchiveRequest struct {
 
 func (x *FetchArchiveRequest) Reset() {
 	*x = FetchArchiveRequest{}
-	mi := &file_gateway_proto_msgTypes[11]
+	mi := &file_gateway_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -970,7 +1143,7 @@ func (x *FetchArchiveRequest) String() string {
 func (*FetchArchiveRequest) ProtoMessage() {}
 
 func (x *FetchArchiveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_gateway_proto_msgTypes[11]
+	mi := &file_gateway_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -983,7 +1156,7 @@ func (x *FetchArchiveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FetchArchiveRequest.ProtoReflect.Descriptor instead.
 func (*FetchArchiveRequest) Descriptor() ([]byte, []int) {
-	return file_gateway_proto_rawDescGZIP(), []int{11}
+	return file_gateway_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *FetchArchiveRequest) GetNumber() uint64 {
@@ -1002,7 +1175,7 @@ type Chunk struct {
 
 func (x *Chunk) Reset() {
 	*x = Chunk{}
-	mi := &file_gateway_proto_msgTypes[12]
+	mi := &file_gateway_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1014,7 +1187,7 @@ func (x *Chunk) String() string {
 func (*Chunk) ProtoMessage() {}
 
 func (x *Chunk) ProtoReflect() protoreflect.Message {
-	mi := &file_gateway_proto_msgTypes[12]
+	mi := &file_gateway_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1027,7 +1200,7 @@ func (x *Chunk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Chunk.ProtoReflect.Descriptor instead.
 func (*Chunk) Descriptor() ([]byte, []int) {
-	return file_gateway_proto_rawDescGZIP(), []int{12}
+	return file_gateway_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Chunk) GetData() []byte {
@@ -1050,13 +1223,15 @@ type Report struct {
 	// The discarded volumes whose folders are gone.
 	RemovedVolumes []string `protobuf:"bytes,6,rep,name=removed_volumes,json=removedVolumes,proto3" json:"removed_volumes,omitempty"`
 	Usage          *Usage   `protobuf:"bytes,7,opt,name=usage,proto3" json:"usage,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// Sent while there is a policy, ahead of the pods' statuses, and not again after a reconnect.
+	Addresses     []*PodAddress `protobuf:"bytes,20,rep,name=addresses,proto3" json:"addresses,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Report) Reset() {
 	*x = Report{}
-	mi := &file_gateway_proto_msgTypes[13]
+	mi := &file_gateway_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1068,7 +1243,7 @@ func (x *Report) String() string {
 func (*Report) ProtoMessage() {}
 
 func (x *Report) ProtoReflect() protoreflect.Message {
-	mi := &file_gateway_proto_msgTypes[13]
+	mi := &file_gateway_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1081,7 +1256,7 @@ func (x *Report) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Report.ProtoReflect.Descriptor instead.
 func (*Report) Descriptor() ([]byte, []int) {
-	return file_gateway_proto_rawDescGZIP(), []int{13}
+	return file_gateway_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Report) GetNode() []byte {
@@ -1133,6 +1308,13 @@ func (x *Report) GetUsage() *Usage {
 	return nil
 }
 
+func (x *Report) GetAddresses() []*PodAddress {
+	if x != nil {
+		return x.Addresses
+	}
+	return nil
+}
+
 type PodRef struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Namespace     string                 `protobuf:"bytes,1,opt,name=namespace,proto3" json:"namespace,omitempty"`
@@ -1144,7 +1326,7 @@ type PodRef struct {
 
 func (x *PodRef) Reset() {
 	*x = PodRef{}
-	mi := &file_gateway_proto_msgTypes[14]
+	mi := &file_gateway_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1156,7 +1338,7 @@ func (x *PodRef) String() string {
 func (*PodRef) ProtoMessage() {}
 
 func (x *PodRef) ProtoReflect() protoreflect.Message {
-	mi := &file_gateway_proto_msgTypes[14]
+	mi := &file_gateway_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1169,7 +1351,7 @@ func (x *PodRef) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PodRef.ProtoReflect.Descriptor instead.
 func (*PodRef) Descriptor() ([]byte, []int) {
-	return file_gateway_proto_rawDescGZIP(), []int{14}
+	return file_gateway_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *PodRef) GetNamespace() string {
@@ -1193,6 +1375,58 @@ func (x *PodRef) GetUid() string {
 	return ""
 }
 
+type PodAddress struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Pod           *PodRef                `protobuf:"bytes,1,opt,name=pod,proto3" json:"pod,omitempty"`
+	Ip            string                 `protobuf:"bytes,2,opt,name=ip,proto3" json:"ip,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PodAddress) Reset() {
+	*x = PodAddress{}
+	mi := &file_gateway_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PodAddress) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PodAddress) ProtoMessage() {}
+
+func (x *PodAddress) ProtoReflect() protoreflect.Message {
+	mi := &file_gateway_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PodAddress.ProtoReflect.Descriptor instead.
+func (*PodAddress) Descriptor() ([]byte, []int) {
+	return file_gateway_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *PodAddress) GetPod() *PodRef {
+	if x != nil {
+		return x.Pod
+	}
+	return nil
+}
+
+func (x *PodAddress) GetIp() string {
+	if x != nil {
+		return x.Ip
+	}
+	return ""
+}
+
 type PodReport struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Pod   *PodRef                `protobuf:"bytes,1,opt,name=pod,proto3" json:"pod,omitempty"`
@@ -1206,7 +1440,7 @@ type PodReport struct {
 
 func (x *PodReport) Reset() {
 	*x = PodReport{}
-	mi := &file_gateway_proto_msgTypes[15]
+	mi := &file_gateway_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1218,7 +1452,7 @@ func (x *PodReport) String() string {
 func (*PodReport) ProtoMessage() {}
 
 func (x *PodReport) ProtoReflect() protoreflect.Message {
-	mi := &file_gateway_proto_msgTypes[15]
+	mi := &file_gateway_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1231,7 +1465,7 @@ func (x *PodReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PodReport.ProtoReflect.Descriptor instead.
 func (*PodReport) Descriptor() ([]byte, []int) {
-	return file_gateway_proto_rawDescGZIP(), []int{15}
+	return file_gateway_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *PodReport) GetPod() *PodRef {
@@ -1268,7 +1502,7 @@ type Event struct {
 
 func (x *Event) Reset() {
 	*x = Event{}
-	mi := &file_gateway_proto_msgTypes[16]
+	mi := &file_gateway_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1280,7 +1514,7 @@ func (x *Event) String() string {
 func (*Event) ProtoMessage() {}
 
 func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_gateway_proto_msgTypes[16]
+	mi := &file_gateway_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1293,7 +1527,7 @@ func (x *Event) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Event.ProtoReflect.Descriptor instead.
 func (*Event) Descriptor() ([]byte, []int) {
-	return file_gateway_proto_rawDescGZIP(), []int{16}
+	return file_gateway_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Event) GetPod() *PodRef {
@@ -1343,7 +1577,7 @@ type ImportResult struct {
 
 func (x *ImportResult) Reset() {
 	*x = ImportResult{}
-	mi := &file_gateway_proto_msgTypes[17]
+	mi := &file_gateway_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1355,7 +1589,7 @@ func (x *ImportResult) String() string {
 func (*ImportResult) ProtoMessage() {}
 
 func (x *ImportResult) ProtoReflect() protoreflect.Message {
-	mi := &file_gateway_proto_msgTypes[17]
+	mi := &file_gateway_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1368,7 +1602,7 @@ func (x *ImportResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ImportResult.ProtoReflect.Descriptor instead.
 func (*ImportResult) Descriptor() ([]byte, []int) {
-	return file_gateway_proto_rawDescGZIP(), []int{17}
+	return file_gateway_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ImportResult) GetNumber() uint64 {
@@ -1404,7 +1638,7 @@ type Usage struct {
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_gateway_proto_msgTypes[18]
+	mi := &file_gateway_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1416,7 +1650,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_gateway_proto_msgTypes[18]
+	mi := &file_gateway_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1429,7 +1663,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_gateway_proto_rawDescGZIP(), []int{18}
+	return file_gateway_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Usage) GetWindowMs() int64 {
@@ -1464,7 +1698,7 @@ type ContainerUsage struct {
 
 func (x *ContainerUsage) Reset() {
 	*x = ContainerUsage{}
-	mi := &file_gateway_proto_msgTypes[19]
+	mi := &file_gateway_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1476,7 +1710,7 @@ func (x *ContainerUsage) String() string {
 func (*ContainerUsage) ProtoMessage() {}
 
 func (x *ContainerUsage) ProtoReflect() protoreflect.Message {
-	mi := &file_gateway_proto_msgTypes[19]
+	mi := &file_gateway_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1489,7 +1723,7 @@ func (x *ContainerUsage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContainerUsage.ProtoReflect.Descriptor instead.
 func (*ContainerUsage) Descriptor() ([]byte, []int) {
-	return file_gateway_proto_rawDescGZIP(), []int{19}
+	return file_gateway_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ContainerUsage) GetPod() *PodRef {
@@ -1523,7 +1757,7 @@ type Consumption struct {
 
 func (x *Consumption) Reset() {
 	*x = Consumption{}
-	mi := &file_gateway_proto_msgTypes[20]
+	mi := &file_gateway_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1535,7 +1769,7 @@ func (x *Consumption) String() string {
 func (*Consumption) ProtoMessage() {}
 
 func (x *Consumption) ProtoReflect() protoreflect.Message {
-	mi := &file_gateway_proto_msgTypes[20]
+	mi := &file_gateway_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1548,7 +1782,7 @@ func (x *Consumption) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Consumption.ProtoReflect.Descriptor instead.
 func (*Consumption) Descriptor() ([]byte, []int) {
-	return file_gateway_proto_rawDescGZIP(), []int{20}
+	return file_gateway_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Consumption) GetCpuNanocores() int64 {
@@ -1577,7 +1811,7 @@ type TokenRequest struct {
 
 func (x *TokenRequest) Reset() {
 	*x = TokenRequest{}
-	mi := &file_gateway_proto_msgTypes[21]
+	mi := &file_gateway_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1589,7 +1823,7 @@ func (x *TokenRequest) String() string {
 func (*TokenRequest) ProtoMessage() {}
 
 func (x *TokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_gateway_proto_msgTypes[21]
+	mi := &file_gateway_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1602,7 +1836,7 @@ func (x *TokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TokenRequest.ProtoReflect.Descriptor instead.
 func (*TokenRequest) Descriptor() ([]byte, []int) {
-	return file_gateway_proto_rawDescGZIP(), []int{21}
+	return file_gateway_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *TokenRequest) GetPod() *PodRef {
@@ -1636,7 +1870,7 @@ type TokenResponse struct {
 
 func (x *TokenResponse) Reset() {
 	*x = TokenResponse{}
-	mi := &file_gateway_proto_msgTypes[22]
+	mi := &file_gateway_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1648,7 +1882,7 @@ func (x *TokenResponse) String() string {
 func (*TokenResponse) ProtoMessage() {}
 
 func (x *TokenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_gateway_proto_msgTypes[22]
+	mi := &file_gateway_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1661,7 +1895,7 @@ func (x *TokenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TokenResponse.ProtoReflect.Descriptor instead.
 func (*TokenResponse) Descriptor() ([]byte, []int) {
-	return file_gateway_proto_rawDescGZIP(), []int{22}
+	return file_gateway_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *TokenResponse) GetToken() string {
@@ -1697,7 +1931,7 @@ type SessionRequest struct {
 
 func (x *SessionRequest) Reset() {
 	*x = SessionRequest{}
-	mi := &file_gateway_proto_msgTypes[23]
+	mi := &file_gateway_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1709,7 +1943,7 @@ func (x *SessionRequest) String() string {
 func (*SessionRequest) ProtoMessage() {}
 
 func (x *SessionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_gateway_proto_msgTypes[23]
+	mi := &file_gateway_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1722,7 +1956,7 @@ func (x *SessionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionRequest.ProtoReflect.Descriptor instead.
 func (*SessionRequest) Descriptor() ([]byte, []int) {
-	return file_gateway_proto_rawDescGZIP(), []int{23}
+	return file_gateway_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *SessionRequest) GetId() string {
@@ -1833,7 +2067,7 @@ type Terminal struct {
 
 func (x *Terminal) Reset() {
 	*x = Terminal{}
-	mi := &file_gateway_proto_msgTypes[24]
+	mi := &file_gateway_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1845,7 +2079,7 @@ func (x *Terminal) String() string {
 func (*Terminal) ProtoMessage() {}
 
 func (x *Terminal) ProtoReflect() protoreflect.Message {
-	mi := &file_gateway_proto_msgTypes[24]
+	mi := &file_gateway_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1858,7 +2092,7 @@ func (x *Terminal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Terminal.ProtoReflect.Descriptor instead.
 func (*Terminal) Descriptor() ([]byte, []int) {
-	return file_gateway_proto_rawDescGZIP(), []int{24}
+	return file_gateway_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Terminal) GetCommand() []string {
@@ -1910,7 +2144,7 @@ type Input struct {
 
 func (x *Input) Reset() {
 	*x = Input{}
-	mi := &file_gateway_proto_msgTypes[25]
+	mi := &file_gateway_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1922,7 +2156,7 @@ func (x *Input) String() string {
 func (*Input) ProtoMessage() {}
 
 func (x *Input) ProtoReflect() protoreflect.Message {
-	mi := &file_gateway_proto_msgTypes[25]
+	mi := &file_gateway_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1935,7 +2169,7 @@ func (x *Input) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Input.ProtoReflect.Descriptor instead.
 func (*Input) Descriptor() ([]byte, []int) {
-	return file_gateway_proto_rawDescGZIP(), []int{25}
+	return file_gateway_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Input) GetFrame() isInput_Frame {
@@ -2004,7 +2238,7 @@ type Size struct {
 
 func (x *Size) Reset() {
 	*x = Size{}
-	mi := &file_gateway_proto_msgTypes[26]
+	mi := &file_gateway_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2016,7 +2250,7 @@ func (x *Size) String() string {
 func (*Size) ProtoMessage() {}
 
 func (x *Size) ProtoReflect() protoreflect.Message {
-	mi := &file_gateway_proto_msgTypes[26]
+	mi := &file_gateway_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2029,7 +2263,7 @@ func (x *Size) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Size.ProtoReflect.Descriptor instead.
 func (*Size) Descriptor() ([]byte, []int) {
-	return file_gateway_proto_rawDescGZIP(), []int{26}
+	return file_gateway_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Size) GetWidth() uint32 {
@@ -2061,7 +2295,7 @@ type Output struct {
 
 func (x *Output) Reset() {
 	*x = Output{}
-	mi := &file_gateway_proto_msgTypes[27]
+	mi := &file_gateway_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2073,7 +2307,7 @@ func (x *Output) String() string {
 func (*Output) ProtoMessage() {}
 
 func (x *Output) ProtoReflect() protoreflect.Message {
-	mi := &file_gateway_proto_msgTypes[27]
+	mi := &file_gateway_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2086,7 +2320,7 @@ func (x *Output) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Output.ProtoReflect.Descriptor instead.
 func (*Output) Descriptor() ([]byte, []int) {
-	return file_gateway_proto_rawDescGZIP(), []int{27}
+	return file_gateway_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Output) GetFrame() isOutput_Frame {
@@ -2173,7 +2407,7 @@ type Result struct {
 
 func (x *Result) Reset() {
 	*x = Result{}
-	mi := &file_gateway_proto_msgTypes[28]
+	mi := &file_gateway_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2185,7 +2419,7 @@ func (x *Result) String() string {
 func (*Result) ProtoMessage() {}
 
 func (x *Result) ProtoReflect() protoreflect.Message {
-	mi := &file_gateway_proto_msgTypes[28]
+	mi := &file_gateway_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2198,7 +2432,7 @@ func (x *Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result.ProtoReflect.Descriptor instead.
 func (*Result) Descriptor() ([]byte, []int) {
-	return file_gateway_proto_rawDescGZIP(), []int{28}
+	return file_gateway_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Result) GetExitCode() int32 {
@@ -2241,7 +2475,7 @@ const file_gateway_proto_rawDesc = "" +
 	"\tpod_range\x18\x01 \x01(\tR\bpodRange\x12*\n" +
 	"\x11cluster_pod_range\x18\x02 \x01(\tR\x0fclusterPodRange\x12#\n" +
 	"\rservice_range\x18\x03 \x01(\tR\fserviceRange\x12\x16\n" +
-	"\x06domain\x18\x04 \x01(\tR\x06domain\"\xc2\x02\n" +
+	"\x06domain\x18\x04 \x01(\tR\x06domain\"\xd0\x03\n" +
 	"\x05Entry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x12\n" +
 	"\x03pod\x18\x02 \x01(\fH\x00R\x03pod\x12\x1f\n" +
@@ -2252,7 +2486,10 @@ const file_gateway_proto_rawDesc = "" +
 	"\aservice\x18\x06 \x01(\v2\x13.coracle.v1.ServiceH\x00R\aservice\x12&\n" +
 	"\x04peer\x18\a \x01(\v2\x10.coracle.v1.PeerH\x00R\x04peer\x12/\n" +
 	"\aarchive\x18\b \x01(\v2\x13.coracle.v1.ArchiveH\x00R\aarchive\x12+\n" +
-	"\x10discarded_volume\x18\t \x01(\tH\x00R\x0fdiscardedVolumeB\a\n" +
+	"\x10discarded_volume\x18\t \x01(\tH\x00R\x0fdiscardedVolume\x12'\n" +
+	"\x0enetwork_policy\x18\x14 \x01(\fH\x00R\rnetworkPolicy\x125\n" +
+	"\tnamespace\x18\x15 \x01(\v2\x15.coracle.v1.NamespaceH\x00R\tnamespace\x12,\n" +
+	"\x06member\x18\x16 \x01(\v2\x12.coracle.v1.MemberH\x00R\x06memberB\a\n" +
 	"\x05value\"\xd4\x04\n" +
 	"\aService\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
@@ -2294,14 +2531,32 @@ const file_gateway_proto_rawDesc = "" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x1b\n" +
 	"\tpod_range\x18\x03 \x01(\tR\bpodRange\x12\x14\n" +
-	"\x05ready\x18\x04 \x01(\bR\x05ready\"9\n" +
+	"\x05ready\x18\x04 \x01(\bR\x05ready\"\x95\x01\n" +
+	"\tNamespace\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x129\n" +
+	"\x06labels\x18\x02 \x03(\v2!.coracle.v1.Namespace.LabelsEntryR\x06labels\x1a9\n" +
+	"\vLabelsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x98\x02\n" +
+	"\x06Member\x12\x1c\n" +
+	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x126\n" +
+	"\x06labels\x18\x02 \x03(\v2\x1e.coracle.v1.Member.LabelsEntryR\x06labels\x12\x0e\n" +
+	"\x02ip\x18\x03 \x01(\tR\x02ip\x123\n" +
+	"\x05ports\x18\x04 \x03(\v2\x1d.coracle.v1.Member.PortsEntryR\x05ports\x1a9\n" +
+	"\vLabelsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a8\n" +
+	"\n" +
+	"PortsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\"9\n" +
 	"\aArchive\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12\x16\n" +
 	"\x06digest\x18\x02 \x01(\tR\x06digest\"-\n" +
 	"\x13FetchArchiveRequest\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\"\x1b\n" +
 	"\x05Chunk\x12\x12\n" +
-	"\x04data\x18\x01 \x01(\fR\x04data\"\x92\x02\n" +
+	"\x04data\x18\x01 \x01(\fR\x04data\"\xc8\x02\n" +
 	"\x06Report\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\fR\x04node\x12\x18\n" +
 	"\aapplied\x18\x02 \x01(\x04R\aapplied\x12)\n" +
@@ -2309,11 +2564,16 @@ const file_gateway_proto_rawDesc = "" +
 	"\x06events\x18\x04 \x03(\v2\x11.coracle.v1.EventR\x06events\x122\n" +
 	"\aimports\x18\x05 \x03(\v2\x18.coracle.v1.ImportResultR\aimports\x12'\n" +
 	"\x0fremoved_volumes\x18\x06 \x03(\tR\x0eremovedVolumes\x12'\n" +
-	"\x05usage\x18\a \x01(\v2\x11.coracle.v1.UsageR\x05usage\"L\n" +
+	"\x05usage\x18\a \x01(\v2\x11.coracle.v1.UsageR\x05usage\x124\n" +
+	"\taddresses\x18\x14 \x03(\v2\x16.coracle.v1.PodAddressR\taddresses\"L\n" +
 	"\x06PodRef\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x10\n" +
-	"\x03uid\x18\x03 \x01(\tR\x03uid\"]\n" +
+	"\x03uid\x18\x03 \x01(\tR\x03uid\"B\n" +
+	"\n" +
+	"PodAddress\x12$\n" +
+	"\x03pod\x18\x01 \x01(\v2\x12.coracle.v1.PodRefR\x03pod\x12\x0e\n" +
+	"\x02ip\x18\x02 \x01(\tR\x02ip\"]\n" +
 	"\tPodReport\x12$\n" +
 	"\x03pod\x18\x01 \x01(\v2\x12.coracle.v1.PodRefR\x03pod\x12\x16\n" +
 	"\x06status\x18\x02 \x01(\fR\x06status\x12\x12\n" +
@@ -2404,7 +2664,7 @@ func file_gateway_proto_rawDescGZIP() []byte {
 	return file_gateway_proto_rawDescData
 }
 
-var file_gateway_proto_msgTypes = make([]protoimpl.MessageInfo, 31)
+var file_gateway_proto_msgTypes = make([]protoimpl.MessageInfo, 37)
 var file_gateway_proto_goTypes = []any{
 	(*JoinRequest)(nil),         // 0: coracle.v1.JoinRequest
 	(*JoinResponse)(nil),        // 1: coracle.v1.JoinResponse
@@ -2416,72 +2676,85 @@ var file_gateway_proto_goTypes = []any{
 	(*ServicePort)(nil),         // 7: coracle.v1.ServicePort
 	(*Endpoint)(nil),            // 8: coracle.v1.Endpoint
 	(*Peer)(nil),                // 9: coracle.v1.Peer
-	(*Archive)(nil),             // 10: coracle.v1.Archive
-	(*FetchArchiveRequest)(nil), // 11: coracle.v1.FetchArchiveRequest
-	(*Chunk)(nil),               // 12: coracle.v1.Chunk
-	(*Report)(nil),              // 13: coracle.v1.Report
-	(*PodRef)(nil),              // 14: coracle.v1.PodRef
-	(*PodReport)(nil),           // 15: coracle.v1.PodReport
-	(*Event)(nil),               // 16: coracle.v1.Event
-	(*ImportResult)(nil),        // 17: coracle.v1.ImportResult
-	(*Usage)(nil),               // 18: coracle.v1.Usage
-	(*ContainerUsage)(nil),      // 19: coracle.v1.ContainerUsage
-	(*Consumption)(nil),         // 20: coracle.v1.Consumption
-	(*TokenRequest)(nil),        // 21: coracle.v1.TokenRequest
-	(*TokenResponse)(nil),       // 22: coracle.v1.TokenResponse
-	(*SessionRequest)(nil),      // 23: coracle.v1.SessionRequest
-	(*Terminal)(nil),            // 24: coracle.v1.Terminal
-	(*Input)(nil),               // 25: coracle.v1.Input
-	(*Size)(nil),                // 26: coracle.v1.Size
-	(*Output)(nil),              // 27: coracle.v1.Output
-	(*Result)(nil),              // 28: coracle.v1.Result
-	nil,                         // 29: coracle.v1.Service.SelectorEntry
-	nil,                         // 30: coracle.v1.Endpoint.PortsEntry
+	(*Namespace)(nil),           // 10: coracle.v1.Namespace
+	(*Member)(nil),              // 11: coracle.v1.Member
+	(*Archive)(nil),             // 12: coracle.v1.Archive
+	(*FetchArchiveRequest)(nil), // 13: coracle.v1.FetchArchiveRequest
+	(*Chunk)(nil),               // 14: coracle.v1.Chunk
+	(*Report)(nil),              // 15: coracle.v1.Report
+	(*PodRef)(nil),              // 16: coracle.v1.PodRef
+	(*PodAddress)(nil),          // 17: coracle.v1.PodAddress
+	(*PodReport)(nil),           // 18: coracle.v1.PodReport
+	(*Event)(nil),               // 19: coracle.v1.Event
+	(*ImportResult)(nil),        // 20: coracle.v1.ImportResult
+	(*Usage)(nil),               // 21: coracle.v1.Usage
+	(*ContainerUsage)(nil),      // 22: coracle.v1.ContainerUsage
+	(*Consumption)(nil),         // 23: coracle.v1.Consumption
+	(*TokenRequest)(nil),        // 24: coracle.v1.TokenRequest
+	(*TokenResponse)(nil),       // 25: coracle.v1.TokenResponse
+	(*SessionRequest)(nil),      // 26: coracle.v1.SessionRequest
+	(*Terminal)(nil),            // 27: coracle.v1.Terminal
+	(*Input)(nil),               // 28: coracle.v1.Input
+	(*Size)(nil),                // 29: coracle.v1.Size
+	(*Output)(nil),              // 30: coracle.v1.Output
+	(*Result)(nil),              // 31: coracle.v1.Result
+	nil,                         // 32: coracle.v1.Service.SelectorEntry
+	nil,                         // 33: coracle.v1.Endpoint.PortsEntry
+	nil,                         // 34: coracle.v1.Namespace.LabelsEntry
+	nil,                         // 35: coracle.v1.Member.LabelsEntry
+	nil,                         // 36: coracle.v1.Member.PortsEntry
 }
 var file_gateway_proto_depIdxs = []int32{
 	4,  // 0: coracle.v1.Update.settings:type_name -> coracle.v1.Settings
 	5,  // 1: coracle.v1.Update.entries:type_name -> coracle.v1.Entry
-	23, // 2: coracle.v1.Update.sessions:type_name -> coracle.v1.SessionRequest
+	26, // 2: coracle.v1.Update.sessions:type_name -> coracle.v1.SessionRequest
 	6,  // 3: coracle.v1.Entry.service:type_name -> coracle.v1.Service
 	9,  // 4: coracle.v1.Entry.peer:type_name -> coracle.v1.Peer
-	10, // 5: coracle.v1.Entry.archive:type_name -> coracle.v1.Archive
-	7,  // 6: coracle.v1.Service.ports:type_name -> coracle.v1.ServicePort
-	8,  // 7: coracle.v1.Service.endpoints:type_name -> coracle.v1.Endpoint
-	29, // 8: coracle.v1.Service.selector:type_name -> coracle.v1.Service.SelectorEntry
-	30, // 9: coracle.v1.Endpoint.ports:type_name -> coracle.v1.Endpoint.PortsEntry
-	15, // 10: coracle.v1.Report.pods:type_name -> coracle.v1.PodReport
-	16, // 11: coracle.v1.Report.events:type_name -> coracle.v1.Event
-	17, // 12: coracle.v1.Report.imports:type_name -> coracle.v1.ImportResult
-	18, // 13: coracle.v1.Report.usage:type_name -> coracle.v1.Usage
-	14, // 14: coracle.v1.PodReport.pod:type_name -> coracle.v1.PodRef
-	14, // 15: coracle.v1.Event.pod:type_name -> coracle.v1.PodRef
-	20, // 16: coracle.v1.Usage.node:type_name -> coracle.v1.Consumption
-	19, // 17: coracle.v1.Usage.containers:type_name -> coracle.v1.ContainerUsage
-	14, // 18: coracle.v1.ContainerUsage.pod:type_name -> coracle.v1.PodRef
-	20, // 19: coracle.v1.ContainerUsage.consumption:type_name -> coracle.v1.Consumption
-	14, // 20: coracle.v1.TokenRequest.pod:type_name -> coracle.v1.PodRef
-	14, // 21: coracle.v1.SessionRequest.pod:type_name -> coracle.v1.PodRef
-	24, // 22: coracle.v1.SessionRequest.exec:type_name -> coracle.v1.Terminal
-	24, // 23: coracle.v1.SessionRequest.attach:type_name -> coracle.v1.Terminal
-	26, // 24: coracle.v1.Input.resize:type_name -> coracle.v1.Size
-	28, // 25: coracle.v1.Output.result:type_name -> coracle.v1.Result
-	0,  // 26: coracle.v1.Gateway.Join:input_type -> coracle.v1.JoinRequest
-	13, // 27: coracle.v1.Gateway.Sync:input_type -> coracle.v1.Report
-	2,  // 28: coracle.v1.Gateway.Heartbeat:input_type -> coracle.v1.Beat
-	27, // 29: coracle.v1.Gateway.Session:input_type -> coracle.v1.Output
-	11, // 30: coracle.v1.Gateway.FetchArchive:input_type -> coracle.v1.FetchArchiveRequest
-	21, // 31: coracle.v1.Gateway.IssueToken:input_type -> coracle.v1.TokenRequest
-	1,  // 32: coracle.v1.Gateway.Join:output_type -> coracle.v1.JoinResponse
-	3,  // 33: coracle.v1.Gateway.Sync:output_type -> coracle.v1.Update
-	2,  // 34: coracle.v1.Gateway.Heartbeat:output_type -> coracle.v1.Beat
-	25, // 35: coracle.v1.Gateway.Session:output_type -> coracle.v1.Input
-	12, // 36: coracle.v1.Gateway.FetchArchive:output_type -> coracle.v1.Chunk
-	22, // 37: coracle.v1.Gateway.IssueToken:output_type -> coracle.v1.TokenResponse
-	32, // [32:38] is the sub-list for method output_type
-	26, // [26:32] is the sub-list for method input_type
-	26, // [26:26] is the sub-list for extension type_name
-	26, // [26:26] is the sub-list for extension extendee
-	0,  // [0:26] is the sub-list for field type_name
+	12, // 5: coracle.v1.Entry.archive:type_name -> coracle.v1.Archive
+	10, // 6: coracle.v1.Entry.namespace:type_name -> coracle.v1.Namespace
+	11, // 7: coracle.v1.Entry.member:type_name -> coracle.v1.Member
+	7,  // 8: coracle.v1.Service.ports:type_name -> coracle.v1.ServicePort
+	8,  // 9: coracle.v1.Service.endpoints:type_name -> coracle.v1.Endpoint
+	32, // 10: coracle.v1.Service.selector:type_name -> coracle.v1.Service.SelectorEntry
+	33, // 11: coracle.v1.Endpoint.ports:type_name -> coracle.v1.Endpoint.PortsEntry
+	34, // 12: coracle.v1.Namespace.labels:type_name -> coracle.v1.Namespace.LabelsEntry
+	35, // 13: coracle.v1.Member.labels:type_name -> coracle.v1.Member.LabelsEntry
+	36, // 14: coracle.v1.Member.ports:type_name -> coracle.v1.Member.PortsEntry
+	18, // 15: coracle.v1.Report.pods:type_name -> coracle.v1.PodReport
+	19, // 16: coracle.v1.Report.events:type_name -> coracle.v1.Event
+	20, // 17: coracle.v1.Report.imports:type_name -> coracle.v1.ImportResult
+	21, // 18: coracle.v1.Report.usage:type_name -> coracle.v1.Usage
+	17, // 19: coracle.v1.Report.addresses:type_name -> coracle.v1.PodAddress
+	16, // 20: coracle.v1.PodAddress.pod:type_name -> coracle.v1.PodRef
+	16, // 21: coracle.v1.PodReport.pod:type_name -> coracle.v1.PodRef
+	16, // 22: coracle.v1.Event.pod:type_name -> coracle.v1.PodRef
+	23, // 23: coracle.v1.Usage.node:type_name -> coracle.v1.Consumption
+	22, // 24: coracle.v1.Usage.containers:type_name -> coracle.v1.ContainerUsage
+	16, // 25: coracle.v1.ContainerUsage.pod:type_name -> coracle.v1.PodRef
+	23, // 26: coracle.v1.ContainerUsage.consumption:type_name -> coracle.v1.Consumption
+	16, // 27: coracle.v1.TokenRequest.pod:type_name -> coracle.v1.PodRef
+	16, // 28: coracle.v1.SessionRequest.pod:type_name -> coracle.v1.PodRef
+	27, // 29: coracle.v1.SessionRequest.exec:type_name -> coracle.v1.Terminal
+	27, // 30: coracle.v1.SessionRequest.attach:type_name -> coracle.v1.Terminal
+	29, // 31: coracle.v1.Input.resize:type_name -> coracle.v1.Size
+	31, // 32: coracle.v1.Output.result:type_name -> coracle.v1.Result
+	0,  // 33: coracle.v1.Gateway.Join:input_type -> coracle.v1.JoinRequest
+	15, // 34: coracle.v1.Gateway.Sync:input_type -> coracle.v1.Report
+	2,  // 35: coracle.v1.Gateway.Heartbeat:input_type -> coracle.v1.Beat
+	30, // 36: coracle.v1.Gateway.Session:input_type -> coracle.v1.Output
+	13, // 37: coracle.v1.Gateway.FetchArchive:input_type -> coracle.v1.FetchArchiveRequest
+	24, // 38: coracle.v1.Gateway.IssueToken:input_type -> coracle.v1.TokenRequest
+	1,  // 39: coracle.v1.Gateway.Join:output_type -> coracle.v1.JoinResponse
+	3,  // 40: coracle.v1.Gateway.Sync:output_type -> coracle.v1.Update
+	2,  // 41: coracle.v1.Gateway.Heartbeat:output_type -> coracle.v1.Beat
+	28, // 42: coracle.v1.Gateway.Session:output_type -> coracle.v1.Input
+	14, // 43: coracle.v1.Gateway.FetchArchive:output_type -> coracle.v1.Chunk
+	25, // 44: coracle.v1.Gateway.IssueToken:output_type -> coracle.v1.TokenResponse
+	39, // [39:45] is the sub-list for method output_type
+	33, // [33:39] is the sub-list for method input_type
+	33, // [33:33] is the sub-list for extension type_name
+	33, // [33:33] is the sub-list for extension extendee
+	0,  // [0:33] is the sub-list for field type_name
 }
 
 func init() { file_gateway_proto_init() }
@@ -2498,19 +2771,22 @@ func file_gateway_proto_init() {
 		(*Entry_Peer)(nil),
 		(*Entry_Archive)(nil),
 		(*Entry_DiscardedVolume)(nil),
+		(*Entry_NetworkPolicy)(nil),
+		(*Entry_Namespace)(nil),
+		(*Entry_Member)(nil),
 	}
-	file_gateway_proto_msgTypes[23].OneofWrappers = []any{
+	file_gateway_proto_msgTypes[26].OneofWrappers = []any{
 		(*SessionRequest_Logs)(nil),
 		(*SessionRequest_Exec)(nil),
 		(*SessionRequest_Attach)(nil),
 		(*SessionRequest_ForwardPort)(nil),
 	}
-	file_gateway_proto_msgTypes[25].OneofWrappers = []any{
+	file_gateway_proto_msgTypes[28].OneofWrappers = []any{
 		(*Input_Stdin)(nil),
 		(*Input_CloseStdin)(nil),
 		(*Input_Resize)(nil),
 	}
-	file_gateway_proto_msgTypes[27].OneofWrappers = []any{
+	file_gateway_proto_msgTypes[30].OneofWrappers = []any{
 		(*Output_SessionId)(nil),
 		(*Output_Stdout)(nil),
 		(*Output_Stderr)(nil),
@@ -2522,7 +2798,7 @@ func file_gateway_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_gateway_proto_rawDesc), len(file_gateway_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   31,
+			NumMessages:   37,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

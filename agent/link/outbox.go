@@ -3,6 +3,7 @@ package link
 import (
 	"context"
 	"maps"
+	"net/netip"
 	"slices"
 	"strings"
 	"sync"
@@ -49,6 +50,13 @@ func (o *outbox) ReportNode(node *corev1.Node) {
 func (o *outbox) ReportStatus(pod *corev1.Pod, status *corev1.PodStatus) {
 	report := &proto.PodReport{Pod: refTo(pod), Status: encode(status)}
 	o.post(func() { o.pods[pod.UID], o.changed[pod.UID] = report, report })
+}
+
+// ReportAddress tells a pod's new address ahead of its status.
+func (o *outbox) ReportAddress(pod *corev1.Pod, ip netip.Addr) {
+	o.post(func() {
+		o.unsent.Addresses = append(o.unsent.Addresses, &proto.PodAddress{Pod: refTo(pod), Ip: ip.String()})
+	})
 }
 
 // ReportGone implements assignment.Cluster.

@@ -8,9 +8,11 @@ import (
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"coracle/agent/assignment"
+	"coracle/agent/network/isolation"
 	"coracle/internal/wakeup"
 	"coracle/proto"
 )
@@ -19,7 +21,7 @@ import (
 // that receives a value when the part has changed, and after every full update,
 // so that a slow consumer of one part never holds up another.
 type Table struct {
-	PodsChanged, RoutesChanged, ArchivesChanged, DiscardedChanged wakeup.Signal
+	PodsChanged, RoutesChanged, PoliciesChanged, ArchivesChanged, DiscardedChanged wakeup.Signal
 
 	mu       sync.RWMutex
 	settings *proto.Settings
@@ -28,6 +30,7 @@ type Table struct {
 	shared   map[string]*proto.Entry              // all else, by key
 	services map[string]map[string]*proto.Service // by namespace, then key
 	routes   Routes
+	policies isolation.Update
 	sequence uint64
 }
 
@@ -44,7 +47,7 @@ func newRoutes(full bool) Routes {
 }
 
 func newTable() *Table {
-	return &Table{PodsChanged: wakeup.New(), RoutesChanged: wakeup.New(), ArchivesChanged: wakeup.New(), DiscardedChanged: wakeup.New()}
+	return &Table{PodsChanged: wakeup.New(), RoutesChanged: wakeup.New(), PoliciesChanged: wakeup.New(), ArchivesChanged: wakeup.New(), DiscardedChanged: wakeup.New()}
 }
 
 func (t *Table) apply(update *proto.Update) error {
@@ -58,19 +61,19 @@ func (t *Table) apply(update *proto.Update) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if update.GetSequence() == 1 {
-		t.settings, t.routes = update.GetSettings(), newRoutes(true)
+		t.settings, t.routes, t.policies = update.GetSettings(), newRoutes(true), newPolicies(true)
 		t.objects, t.pods = map[string]any{}, map[types.UID]struct{}{}
 		t.shared, t.services = map[string]*proto.Entry{}, map[string]map[string]*proto.Service{}
-		for _, changed := range []wakeup.Signal{t.PodsChanged, t.RoutesChanged, t.ArchivesChanged, t.DiscardedChanged} {
+		for _, changed := range []wakeup.Signal{t.PodsChanged, t.RoutesChanged, t.PoliciesChanged, t.ArchivesChanged, t.DiscardedChanged} {
 			changed.Raise()
 		}
 	}
 	t.sequence = update.GetSequence()
 	for i, entry := range update.GetEntries() {
-		if decoded[i] != nil || t.objects[entry.GetKey()] != nil {
+		if decoded[i] != nil && entry.GetNetworkPolicy() == nil || t.objects[entry.GetKey()] != nil {
 			t.setObject(entry.GetKey(), decoded[i])
 		} else {
-			t.setShared(entry)
+			t.setShared(entry, decoded[i])
 		}
 	}
 	return nil
@@ -90,6 +93,8 @@ func decode(entry *proto.Entry) (any, error) {
 		return into(&corev1.Secret{}, value.Secret)
 	case *proto.Entry_Volume:
 		return into(&corev1.PersistentVolume{}, value.Volume)
+	case *proto.Entry_NetworkPolicy:
+		return into(&networkingv1.NetworkPolicy{}, value.NetworkPolicy)
 	}
 	return nil, nil
 }
@@ -97,9 +102,11 @@ func decode(entry *proto.Entry) (any, error) {
 func (t *Table) setObject(key string, object any) {
 	if old, isPod := t.objects[key].(*corev1.Pod); isPod {
 		delete(t.pods, old.UID)
+		t.policies.Pods[string(old.UID)] = nil
 	}
 	if pod, isPod := object.(*corev1.Pod); isPod {
 		t.pods[pod.UID] = struct{}{}
+		t.policies.Pods[string(pod.UID)] = pod
 	}
 	if t.objects[key] = object; object == nil {
 		delete(t.objects, key)
@@ -107,7 +114,7 @@ func (t *Table) setObject(key string, object any) {
 	t.PodsChanged.Raise()
 }
 
-func (t *Table) setShared(entry *proto.Entry) {
+func (t *Table) setShared(entry *proto.Entry, decoded any) {
 	key, known := entry.GetKey(), entry
 	if entry.GetValue() == nil {
 		known = t.shared[key]
@@ -115,6 +122,7 @@ func (t *Table) setShared(entry *proto.Entry) {
 	} else {
 		t.shared[key] = entry
 	}
+	t.setPolicyRow(entry, known, decoded)
 	switch value := known.GetValue().(type) {
 	case *proto.Entry_Service:
 		t.indexService(value.Service.GetNamespace(), key, entry.GetService())

@@ -77,6 +77,7 @@ func (n *Network) setService(key string, s *proto.Service) {
 
 // setPeers works out the other nodes, and which of them can stand in for our DNS.
 func (n *Network) setPeers() {
+	before := n.others
 	n.others, n.silent = nil, nil
 	var gateways []netip.Addr
 	for _, peer := range n.peers {
@@ -95,6 +96,7 @@ func (n *Network) setPeers() {
 			n.schedule(choreHandshakes)
 		}
 	}
+	n.guard.setNodes(before, n.others)
 	n.frontends.Set("dns", balance.OfDNS(n.plan, gateways))
 }
 

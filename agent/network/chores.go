@@ -25,6 +25,7 @@ const (
 	choreFlows
 	choreHandshakes
 	choreFirewall
+	chorePolicies
 )
 
 const (
@@ -43,8 +44,11 @@ func (n *Network) routingChanged(*netlink.Message) { n.schedule(choreRoutes) }
 
 func (n *Network) rulesChanged(m *netlink.Message) {
 	n.schedule(choreFirewall)
-	if ruleset.Concerns(m) {
+	if ruleset.Concerns(m, ruleset.TableName) {
 		n.schedule(choreRewrite)
+	}
+	if ruleset.Concerns(m, ruleset.PolicyTableName) {
+		n.guard.restore()
 	}
 }
 
@@ -75,6 +79,9 @@ func (n *Network) doChores(ctx context.Context) {
 		}
 		due := chore(n.due.Swap(0))
 		err := n.repair(due)
+		if due&chorePolicies != 0 {
+			err = errors.Join(err, n.guard.change(func() {}))
+		}
 		if due&choreFlows != 0 {
 			err = errors.Join(err, n.clearFlows())
 		}

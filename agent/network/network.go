@@ -1,5 +1,5 @@
 // Package network is a node's network: its pods' links, its routes to other
-// nodes, Services and DNS. All but DNS lives in the kernel and works on without
+// nodes, Services, policies and DNS. All but DNS lives in the kernel and works on without
 // the agent, and a new agent changes none of it until it has the full table.
 package network
 
@@ -14,6 +14,7 @@ import (
 	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
 
 	"coracle/agent/network/addressing"
 	"coracle/agent/network/balance"
@@ -38,6 +39,8 @@ type Config struct {
 	// OnBlocked, if set, hears which chain of the host's firewall drops pod
 	// traffic and how to cure it, and hears "" once none does.
 	OnBlocked func(message string)
+	// OnAddress, if set, hears a pod's new address while there are policies, before the pod can use it.
+	OnAddress func(pod *corev1.Pod, ip netip.Addr)
 }
 
 type (
@@ -56,6 +59,7 @@ type Network struct {
 	log    *slog.Logger
 	links  *podlink.Links
 	names  *dns.Server
+	guard  *guard
 
 	routeWatch, ruleWatch *kernelwatch.Watch
 	podMTU                atomic.Int32
@@ -94,7 +98,8 @@ func New(config Config, log *slog.Logger) (*Network, error) {
 		services: map[string]serviceName{}, peers: map[string]*proto.Peer{},
 		frontends: balance.NewTable(), health: healthcheck.New(config.NodeName), suspects: flows.Suspects{},
 	}
-	n.rules = ruleset.New(plan, func(port uint32) error { return n.ruleWatch.Ignore(port) })
+	n.rules = ruleset.New(plan, func(port uint32) error { return n.ruleWatch.Ignore(ruleset.TableName, port) })
+	n.guard = n.newGuard()
 	n.names = n.newNameServer()
 	if err := n.open(); err != nil {
 		n.close()
@@ -130,6 +135,7 @@ func (n *Network) open() (err error) {
 	}
 	for _, a := range n.links.All() {
 		n.frontends.Set(podOwner(a.UID), balance.OfHostPorts(a.IP, a.HostPorts))
+		n.guard.table.Attach(a.UID, a.Namespace, a.IP)
 	}
 	return nil
 }
@@ -146,6 +152,7 @@ func (n *Network) close() {
 	n.names.Close()
 	n.health.Close()
 	n.rules.Close()
+	n.guard.close()
 }
 
 // Run answers DNS and repairs what others break, from the first full table until the context ends.
@@ -168,8 +175,10 @@ func (n *Network) Run(ctx context.Context) error {
 // Attach gives a pod a network namespace with an address, through which packets
 // pass at once unless it is gated. For a pod that has one, it returns that.
 func (n *Network) Attach(pod Pod) (Attachment, error) {
-	a, err := n.links.Attach(pod, int(n.podMTU.Load()))
-	if err == nil && len(a.HostPorts) > 0 {
+	a, err := n.links.Attach(pod, int(n.podMTU.Load()), n.guard)
+	if err != nil {
+		n.guard.dismiss(pod.UID)
+	} else if len(a.HostPorts) > 0 {
 		err = n.setHostPorts(a.UID, balance.OfHostPorts(a.IP, a.HostPorts))
 	}
 	if err != nil {
@@ -189,6 +198,7 @@ func (n *Network) Detach(uid string) (err error) {
 	if err != nil {
 		return fmt.Errorf("remove the pod's network: %w", err)
 	}
+	n.guard.dismiss(uid)
 	return nil
 }
 

@@ -44,6 +44,11 @@ func (c *connection) take(report *proto.Report) error {
 	if c.closed {
 		return nil
 	}
+	for _, told := range report.GetAddresses() {
+		if c.podOn(c.node, told.GetPod()) != nil {
+			c.put(&reports.Address{ObjectMeta: metav1.ObjectMeta{Name: told.GetPod().GetUid()}, IP: told.GetIp()}, told.GetPod())
+		}
+	}
 	// Pods come before the node, so that a node that returns is never Ready with stale pods.
 	for _, told := range report.GetPods() {
 		if c.podOn(c.node, told.GetPod()) == nil {

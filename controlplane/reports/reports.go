@@ -23,6 +23,13 @@ type PodReport struct {
 	Gone bool
 }
 
+// Address is a pod's new address, which other nodes' policies need sooner than
+// its status tells it. Its name is the pod's UID.
+type Address struct {
+	metav1.ObjectMeta
+	IP string
+}
+
 // Silence exists, under a node's name, while that node misses its heartbeats.
 type Silence struct {
 	metav1.ObjectMeta

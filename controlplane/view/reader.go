@@ -43,6 +43,13 @@ func All[T Object](r *Reader) []T {
 	return list[T](r, bucket{index: byKind, kind: KindOf[T]()})
 }
 
+// Any says whether there is an object of a kind.
+func Any[T Object](r *Reader) bool {
+	b := bucket{index: byKind, kind: KindOf[T]()}
+	r.note(b)
+	return r.view.shelf(b).len() > 0
+}
+
 // InNamespace returns a namespace's objects of a kind; with T = Object, of every kind.
 func InNamespace[T Object](r *Reader, namespace string) []T {
 	return list[T](r, bucket{byNamespace, KindOf[T](), namespace, ""})

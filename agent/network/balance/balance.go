@@ -16,7 +16,8 @@ import (
 // AnyLocal stands for every address of the node in a Key.
 var AnyLocal = netip.IPv4Unspecified()
 
-var protocols = map[string]uint8{"": unix.IPPROTO_TCP, "TCP": unix.IPPROTO_TCP, "UDP": unix.IPPROTO_UDP, "SCTP": unix.IPPROTO_SCTP}
+// Protocols holds the numbers of the protocols that the API names.
+var Protocols = map[string]uint8{"": unix.IPPROTO_TCP, "TCP": unix.IPPROTO_TCP, "UDP": unix.IPPROTO_UDP, "SCTP": unix.IPPROTO_SCTP}
 
 // Key is what a client connects to.
 type Key struct {
@@ -69,7 +70,7 @@ func OfService(s *proto.Service, node string) []Frontend {
 	}
 	var frontends []Frontend
 	for _, port := range s.Ports {
-		protocol, ok := protocols[port.Protocol]
+		protocol, ok := Protocols[port.Protocol]
 		if !ok {
 			continue
 		}
@@ -151,7 +152,7 @@ func OfHostPorts(pod netip.Addr, ports []HostPort) []Frontend {
 	var frontends []Frontend
 	for _, port := range ports {
 		ip, isIPv4 := ipv4(cmp.Or(port.HostIP, AnyLocal.String()))
-		protocol, known := protocols[port.Protocol]
+		protocol, known := Protocols[port.Protocol]
 		if isIPv4 && known && port.HostPort != 0 {
 			to := []netip.AddrPort{netip.AddrPortFrom(pod, uint16(port.ContainerPort))}
 			key := Key{ip, protocol, uint16(port.HostPort)}

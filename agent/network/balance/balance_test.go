@@ -89,7 +89,7 @@ func TestChangesAddUpToATableThatIgnoresHistory(t *testing.T) {
 				for name, s := range services {
 					fresh.Set(name, OfService(s, "here"))
 					table.Set(name, OfService(s, "here"))
-					if f := table.Get(Key{netip.MustParseAddr(s.ClusterIp), protocols["TCP"], 80}); f.Kind != KindClusterIP {
+					if f := table.Get(Key{netip.MustParseAddr(s.ClusterIp), Protocols["TCP"], 80}); f.Kind != KindClusterIP {
 						t.Fatalf("an external IP captured the cluster IP %s", s.ClusterIp)
 					}
 				}

@@ -7,6 +7,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"sync"
 
 	"github.com/mdlayher/netlink"
 	"golang.org/x/net/bpf"
@@ -14,7 +15,12 @@ import (
 )
 
 // Watch is a subscription.
-type Watch struct{ conn *netlink.Conn }
+type Watch struct {
+	conn *netlink.Conn
+
+	mu      sync.Mutex
+	ignored map[string]uint32
+}
 
 // Routing subscribes to changes of links, and of IPv4 addresses and routes.
 func Routing() (*Watch, error) {
@@ -29,20 +35,22 @@ func open(family int, groups uint32) (*Watch, error) {
 	if err != nil {
 		return nil, fmt.Errorf("subscribe to the kernel's network changes: %w", err)
 	}
-	return &Watch{conn}, nil
+	return &Watch{conn: conn, ignored: map[string]uint32{}}, nil
 }
 
-// Ignore has the kernel hold back the changes made through one netlink socket.
-func (w *Watch) Ignore(port uint32) error {
+// Ignore has the kernel hold back the changes made through a writer's netlink socket, in place of its last.
+func (w *Watch) Ignore(writer string, port uint32) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.ignored[writer] = port
 	const senderOffset = 12
-	// The header is in the host's byte order, and a filter loads in the network's.
-	sender := binary.BigEndian.Uint32(binary.NativeEndian.AppendUint32(nil, port))
-	filter, err := bpf.Assemble([]bpf.Instruction{
-		bpf.LoadAbsolute{Off: senderOffset, Size: 4},
-		bpf.JumpIf{Cond: bpf.JumpEqual, Val: sender, SkipFalse: 1},
-		bpf.RetConstant{Val: 0},
-		bpf.RetConstant{Val: ^uint32(0)},
-	})
+	program := []bpf.Instruction{bpf.LoadAbsolute{Off: senderOffset, Size: 4}}
+	for _, port := range w.ignored {
+		// The header is in the host's byte order, and a filter loads in the network's.
+		sender := binary.BigEndian.Uint32(binary.NativeEndian.AppendUint32(nil, port))
+		program = append(program, bpf.JumpIf{Cond: bpf.JumpEqual, Val: sender, SkipFalse: 1}, bpf.RetConstant{Val: 0})
+	}
+	filter, err := bpf.Assemble(append(program, bpf.RetConstant{Val: ^uint32(0)}))
 	if err != nil {
 		return err
 	}

@@ -75,8 +75,16 @@ func Open(plan addressing.Plan, dir string) (*Links, error) {
 	return l, l.removeStrays()
 }
 
+// Guard has a say in each new attachment.
+type Guard interface {
+	// Claimed returns the addresses that must not be given out yet.
+	Claimed() map[netip.Addr]bool
+	// Admit is called before the pod has a link.
+	Admit(Attachment) error
+}
+
 // Attach gives a pod its network, or returns the one that it has.
-func (l *Links) Attach(pod Pod, mtu int) (Attachment, error) {
+func (l *Links) Attach(pod Pod, mtu int, guard Guard) (Attachment, error) {
 	if pod.UID == "" || strings.ContainsAny(pod.UID, "/.") {
 		return Attachment{}, fmt.Errorf("%q is not a pod's UID", pod.UID)
 	}
@@ -84,12 +92,15 @@ func (l *Links) Attach(pod Pod, mtu int) (Attachment, error) {
 	if a, ok := l.Get(pod.UID); ok {
 		return a, nil
 	}
-	ip, err := l.allocate()
+	ip, err := l.allocate(guard.Claimed())
 	if err != nil {
 		return Attachment{}, err
 	}
 	a := Attachment{Pod: pod, IP: ip, NetNS: l.pinPath(pod.UID)}
 	if err = l.record(a); err == nil {
+		err = guard.Admit(a)
+	}
+	if err == nil {
 		err = l.connect(a, mtu)
 	}
 	if err != nil {
@@ -173,14 +184,15 @@ func (l *Links) takeTurn(uid string) (done func()) {
 	}
 }
 
-func (l *Links) allocate() (netip.Addr, error) {
+func (l *Links) allocate(claimed map[netip.Addr]bool) (netip.Addr, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if len(l.free) == 0 {
+	i := slices.IndexFunc(l.free, func(ip netip.Addr) bool { return !claimed[ip] })
+	if i < 0 {
 		return netip.Addr{}, fmt.Errorf("every address of the node's pod range %s is in use; run fewer pods on this node", l.plan.Pods)
 	}
-	ip := l.free[0]
-	l.free = l.free[1:]
+	ip := l.free[i]
+	l.free = slices.Delete(l.free, i, i+1)
 	return ip, nil
 }
 

@@ -103,9 +103,12 @@ func screenRules(plan addressing.Plan) []terms {
 		// agent listening, it goes on to the frontend that leads to the other nodes.
 		rule(toDNS(plan), listening, notrack),
 		// Only nodes may put packets into the tunnel.
-		rule(is(protocol, unix.IPPROTO_UDP), is(destinationPort, portBytes(addressing.TunnelPort)...), is(vxlanVNI, 0, 0, addressing.TunnelVNI),
-			notIn(nodes, sourceIP), drop),
+		rule(toTunnel(), notIn(nodes, sourceIP), drop),
 	}
+}
+
+func toTunnel() terms {
+	return rule(is(protocol, unix.IPPROTO_UDP), is(destinationPort, portBytes(addressing.TunnelPort)...), is(vxlanVNI, 0, 0, addressing.TunnelVNI))
 }
 
 func forwardRules(plan addressing.Plan) []terms {
@@ -119,6 +122,8 @@ func forwardRules(plan addressing.Plan) []terms {
 	return []terms{
 		// What escaped translation would circle on the loopback link.
 		rule(within(destinationIP, plan.Services), drop),
+		// A Service could lead a pod to the tunnel's port, where it would arrive with its node's address.
+		rule(within(sourceIP, plan.Pods), toTunnel(), drop),
 		rule(within(sourceIP, plan.Cluster), clamp),
 		rule(within(destinationIP, plan.Cluster), clamp),
 	}

@@ -1,7 +1,7 @@
-// Package ruleset keeps the node's one nftables table, which translates
-// Services and masquerades. Its rules do not name any Service: those are
-// elements of sets, so neither a connection nor a change costs more when there
-// are many. Every change is one transaction.
+// Package ruleset keeps the node's nftables tables: one that translates Services
+// and masquerades, and one that enforces NetworkPolicies while there are any. No
+// rule names a Service: those are elements of sets, so neither a connection nor
+// a change costs more when there are many. Every change is one transaction.
 package ruleset
 
 import (
@@ -14,7 +14,6 @@ import (
 	"slices"
 
 	"github.com/google/nftables"
-	"github.com/mdlayher/netlink"
 	"golang.org/x/sys/unix"
 
 	"coracle/agent/network/addressing"
@@ -24,23 +23,12 @@ import (
 // TableName is that of our table, in the family ip.
 const TableName = "coracle"
 
-const (
-	// elementsPerMessage keeps a list of elements within the 64 KiB of a netlink attribute.
-	elementsPerMessage = 512
-	// maxTransaction is a limit, not an allocation: a whole transaction must fit in the socket's buffer.
-	maxTransaction = 256 << 20
-)
-
 var table = &nftables.Table{Family: nftables.TableFamilyIPv4, Name: TableName}
 
 // Ruleset writes the table. It is not safe for concurrent use.
 type Ruleset struct {
-	plan   addressing.Plan
-	dialed func(port uint32) error
-	// conn lasts, since closing one waits until the kernel has freed what it removed.
-	conn *nftables.Conn
-	// intact says that the kernel has what the last Sync wrote.
-	intact bool
+	socket
+	plan addressing.Plan
 	// members counts the elements of each sized set.
 	members map[setID]int
 	// addresses holds the elements of the sets nodes and fenced.
@@ -50,7 +38,7 @@ type Ruleset struct {
 // New returns a ruleset that has written nothing yet. It tells dialed the
 // netlink port that its changes will be announced under.
 func New(plan addressing.Plan, dialed func(port uint32) error) *Ruleset {
-	return &Ruleset{plan: plan, dialed: dialed}
+	return &Ruleset{socket: socket{dialed: dialed}, plan: plan}
 }
 
 // Check tries the rules in a table that is gone again before any packet sees it.
@@ -78,9 +66,6 @@ func firstCause(err error) error {
 	return err
 }
 
-// Distrust makes the next Sync write the whole table.
-func (r *Ruleset) Distrust() { r.intact = false }
-
 // Sync gives the kernel the changes that led to the frontends, or, if it may not
 // have what came before them, the whole table. It says which it did.
 func (r *Ruleset) Sync(frontends *balance.Table, changes []balance.Change, nodeIPs, fencedIPs []netip.Addr) (whole bool, err error) {
@@ -104,43 +89,6 @@ func (r *Ruleset) Sync(frontends *balance.Table, changes []balance.Change, nodeI
 	return true, nil
 }
 
-// Close leaves the table in force.
-func (r *Ruleset) Close() {
-	if r.conn != nil {
-		_ = r.conn.CloseLasting()
-		r.conn = nil
-	}
-}
-
-func (r *Ruleset) transact(queue func() error) (err error) {
-	if r.conn == nil {
-		if r.conn, err = nftables.New(nftables.AsLasting(), nftables.WithSockOptions(r.prepareSocket)); err != nil {
-			return err
-		}
-	}
-	if err = queue(); err == nil {
-		err = r.conn.Flush()
-	}
-	if err != nil {
-		// The socket may still hold replies to this transaction.
-		r.Close()
-		r.intact = false
-	}
-	return err
-}
-
-func (r *Ruleset) prepareSocket(conn *netlink.Conn) error {
-	raw, err := conn.SyscallConn()
-	if err != nil {
-		return err
-	}
-	var address unix.Sockaddr
-	if err := errors.Join(raw.Control(func(fd uintptr) { address, err = unix.Getsockname(int(fd)) }), err); err != nil {
-		return err
-	}
-	return errors.Join(conn.SetWriteBuffer(maxTransaction), conn.SetReadBuffer(maxTransaction), r.dialed(address.(*unix.SockaddrNetlink).Pid))
-}
-
 // rewrite swaps whatever table the kernel has for a whole new one.
 func (r *Ruleset) rewrite(frontends *balance.Table) error {
 	elements := slices.Clone(r.addresses)
@@ -153,13 +101,11 @@ func (r *Ruleset) rewrite(frontends *balance.Table) error {
 	r.members = map[setID]int{}
 	r.count(elements, 1)
 	kept := readClients()
-	// Adding the table first makes its deletion succeed also where there was none.
-	r.conn.AddTable(table)
-	r.conn.DelTable(table)
+	r.removeTable(table)
 	return errors.Join(
 		r.create(table, r.sized()),
 		send(r.conn.SetAddElements, elements),
-		sendTo(r.conn.SetAddElements, clients, kept))
+		sendTo(r.conn.SetAddElements, clients.define(), kept))
 }
 
 // create queues a table with all its sets and chains, and no elements.
@@ -172,21 +118,8 @@ func (r *Ruleset) create(t *nftables.Table, sized []setID) error {
 			return err
 		}
 	}
-	chains := append(pickChains(sized), fixedChains(r.plan)...)
-	for i := range chains {
-		chains[i].Table = t
-		r.conn.AddChain(&chains[i].Chain)
-	}
-	r.fill(chains)
+	r.addChains(t, append(pickChains(sized), fixedChains(r.plan)...))
 	return nil
-}
-
-func (r *Ruleset) fill(chains []chain) {
-	for _, c := range chains {
-		for _, exprs := range c.rules {
-			r.conn.AddRule(&nftables.Rule{Table: c.Table, Chain: &c.Chain, Exprs: exprs})
-		}
-	}
 }
 
 // amend queues a change of elements, and of the sized sets that it fills or empties.
@@ -236,9 +169,6 @@ func (r *Ruleset) sized() []setID {
 	})
 }
 
-// operation queues the addition or the removal of elements.
-type operation func(*nftables.Set, []nftables.SetElement) error
-
 func send(op operation, elements []element) error {
 	bySet := map[setID][]nftables.SetElement{}
 	for _, e := range elements {
@@ -246,34 +176,7 @@ func send(op operation, elements []element) error {
 	}
 	var errs []error
 	for set, members := range bySet {
-		errs = append(errs, sendTo(op, set, members))
+		errs = append(errs, sendTo(op, set.define(), members))
 	}
 	return errors.Join(errs...)
-}
-
-func sendTo(op operation, set setID, members []nftables.SetElement) error {
-	var errs []error
-	for part := range slices.Chunk(members, elementsPerMessage) {
-		errs = append(errs, op(set.define(), part))
-	}
-	return errors.Join(errs...)
-}
-
-// Concerns says whether an announced change may have been to our table. Nil is a lost announcement.
-func Concerns(m *netlink.Message) bool {
-	if m == nil {
-		return true
-	}
-	// Whatever the object, its first attribute names its table.
-	const headerSize, tableAttribute = 4, 1
-	if len(m.Data) < headerSize || m.Data[0] != byte(table.Family) {
-		return false
-	}
-	attributes, err := netlink.NewAttributeDecoder(m.Data[headerSize:])
-	for err == nil && attributes.Next() {
-		if attributes.Type() == tableAttribute {
-			return attributes.String() == TableName
-		}
-	}
-	return false
 }

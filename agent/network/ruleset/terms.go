@@ -62,6 +62,10 @@ func meta(key expr.MetaKey) field {
 	return func(r uint32) terms { return terms{&expr.Meta{Key: key, Register: r}} }
 }
 
+func tracked(key expr.CtKey) field {
+	return func(r uint32) terms { return terms{&expr.Ct{Key: key, Register: r}} }
+}
+
 func fib(query expr.Fib) field {
 	return func(r uint32) terms {
 		load := query
@@ -99,6 +103,14 @@ func compare(f field, op expr.CmpOp, value []byte) terms {
 func is(f field, value ...byte) terms    { return compare(f, expr.CmpOpEq, value) }
 func isNot(f field, value ...byte) terms { return compare(f, expr.CmpOpNeq, value) }
 
+// between includes both ends.
+func between(f field, least, most []byte) terms {
+	if slices.Equal(least, most) {
+		return is(f, least...)
+	}
+	return append(f(first), &expr.Range{Op: expr.CmpOpEq, Register: first, FromData: least, ToData: most})
+}
+
 func within(f field, prefix netip.Prefix) terms {
 	return is(masked(f, net.CIDRMask(prefix.Bits(), 32)), prefix.Addr().AsSlice()...)
 }
@@ -118,6 +130,11 @@ func notIn(set setID, key ...field) terms {
 // lookUp loads what a map has for the key, and ends the rule if that is nothing.
 func lookUp(set setID, key ...field) terms {
 	return append(load(key...), &expr.Lookup{SourceRegister: first, DestRegister: first, IsDestRegSet: true, SetName: set.String()})
+}
+
+// dispatch follows the verdict that a map has for the key, if it has one.
+func dispatch(set setID, key field) terms {
+	return append(key(first), &expr.Lookup{SourceRegister: first, DestRegister: unix.NFT_REG_VERDICT, IsDestRegSet: true, SetName: set.String()})
 }
 
 func setMark(to field) terms {

@@ -17,7 +17,7 @@ import (
 )
 
 // rows maps a key to an object of the view, which is encoded only if it must
-// be sent, or to a ready *proto.Entry or *serviceRow.
+// be sent, or to a ready *proto.Entry, a *serviceRow or a memberRow.
 type rows map[string]any
 
 // differences returns the entries that turn the sent rows into the current ones.
@@ -47,6 +47,8 @@ func encode(row any) *proto.Entry {
 		return &proto.Entry{Value: &proto.Entry_Volume{Volume: bytesOf(row)}}
 	case *serviceRow:
 		return row.Entry
+	case memberRow:
+		return row.entry()
 	}
 	return row.(*proto.Entry)
 }
@@ -62,6 +64,8 @@ func unchanged(sent, current any) bool {
 		return protobuf.Equal(sent.(*proto.Entry), current)
 	case *serviceRow:
 		return protobuf.Equal(sent.(*serviceRow).Entry, current.Entry) && slices.Equal(sent.(*serviceRow).targets, current.targets)
+	case memberRow:
+		return current.equals(sent.(memberRow))
 	case *corev1.Pod:
 		return sent == current || onlyEchoes(sent.(*corev1.Pod), current)
 	}

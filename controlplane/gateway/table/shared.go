@@ -6,6 +6,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"coracle/controlplane/archives"
@@ -15,9 +16,11 @@ import (
 
 // sharedSources derives the rows that all nodes get alike, by the kind of their subject.
 var sharedSources = map[string]func(r *view.Reader, subject view.Key) rows{
-	view.KindOf[*corev1.Service]():   serviceRows,
-	view.KindOf[*corev1.Node]():      peerRows,
-	view.KindOf[*archives.Archive](): archiveRows,
+	view.KindOf[*corev1.Service]():             serviceRows,
+	view.KindOf[*corev1.Node]():                nodeRows,
+	view.KindOf[*corev1.Namespace]():           namespaceRows,
+	view.KindOf[*networkingv1.NetworkPolicy](): policyRows,
+	view.KindOf[*archives.Archive]():           archiveRows,
 }
 
 // restPerNode spaces the rounds of updates, so that a stream of changes costs a
