@@ -91,16 +91,12 @@ func (c *cluster) usage() (cpuSeconds, mebibytes float64) {
 }
 
 // profile keeps one of the active server's profiles, if asked to.
-func (c *cluster) profile(ctx context.Context, name, kind string, seconds int) {
+func (c *cluster) profile(ctx context.Context, file, kind string) {
 	if *profiles == "" {
 		return
 	}
-	request := c.RESTClient().Get().AbsPath("/debug/pprof", kind)
-	if seconds > 0 {
-		request.Param("seconds", fmt.Sprint(seconds))
-	}
-	if data, err := request.DoRaw(ctx); err == nil { // the run may end first
-		check(os.WriteFile(filepath.Join(*profiles, name+"."+kind), data, 0o644))
+	if data, err := c.RESTClient().Get().RequestURI("/debug/pprof/" + kind).DoRaw(ctx); err == nil { // the run may end first
+		check(os.WriteFile(filepath.Join(*profiles, file), data, 0o644))
 	}
 }
 

@@ -39,17 +39,33 @@ func measure(ctx context.Context, nodes int) []figure {
 	defer r.running.Wait()
 	defer stop()
 	r.start(ctx)
+	r.running.Go(func() { r.showProgress(ctx) })
 	r.note("nodes", float64(nodes))
 	r.note("pods", float64(nodes*replicas))
-	r.phase(ctx, "join", func() { r.join(ctx) })
-	r.phase(ctx, "start", func() { r.deploy(ctx) })
+	r.phase("join", func() { r.join(ctx) })
+	r.phase("start", func() { r.deploy(ctx) })
 	r.rest(ctx)
 	r.changeOnePod(ctx)
-	r.phase(ctx, "loss", func() { r.loseATenth(ctx) })
+	r.phase("loss", func() { r.loseATenth(ctx) })
 	_, memory := r.usage()
 	r.note("servers' highest memory, MiB", memory)
 	r.note("false alarms", float64(r.alarms.Load()))
 	return r.figures
+}
+
+func (r *run) showProgress(ctx context.Context) {
+	const seconds = 5
+	for elapsed := seconds; ; elapsed += seconds {
+		next := time.After(seconds * time.Second)
+		r.profile(ctx, fmt.Sprintf("%d-%ds.cpu", r.nodes, elapsed), fmt.Sprint("profile?seconds=", seconds))
+		select {
+		case <-next:
+			cpu, memory := r.usage()
+			log.Printf("  %d nodes ready, %d Deployments whole, %d false alarms; servers %.1f CPU s, %.0f MiB", r.ready.Load(), r.whole.Load(), r.alarms.Load(), cpu, memory)
+		case <-ctx.Done():
+			return
+		}
+	}
 }
 
 func (r *run) note(name string, value float64) {
@@ -57,8 +73,7 @@ func (r *run) note(name string, value float64) {
 	r.figures = append(r.figures, figure{name, value})
 }
 
-func (r *run) phase(ctx context.Context, name string, work func()) {
-	go r.profile(ctx, fmt.Sprint(name, r.nodes), "profile", 3)
+func (r *run) phase(name string, work func()) {
 	before, _ := r.usage()
 	began := time.Now()
 	work()
@@ -105,12 +120,11 @@ func (r *run) deploy(ctx context.Context) {
 func (r *run) rest(ctx context.Context) {
 	const window = 5 * time.Second
 	time.Sleep(window)
-	go r.profile(ctx, fmt.Sprint("rest", r.nodes), "profile", 3)
 	before, _ := r.usage()
 	time.Sleep(window)
 	after, _ := r.usage()
 	r.note("at rest, % of a core", (after-before)/window.Seconds()*100)
-	r.profile(ctx, fmt.Sprint("rest", r.nodes), "heap", 0)
+	r.profile(ctx, fmt.Sprint(r.nodes, ".heap"), "heap")
 }
 
 // changeOnePod times pods that are in no Service: from their creation until they run,
