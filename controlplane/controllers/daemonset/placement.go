@@ -48,17 +48,8 @@ func fitter(template *corev1.PodTemplateSpec) func(*corev1.Node) fit {
 		}
 		matches, _ := affinity.Match(node) // a term that does not parse matches nothing
 		mayStay := matches && (spec.NodeName == "" || spec.NodeName == node.Name) && !repels(corev1.TaintEffectNoExecute)
-		return fit{mayStart: mayStay && !repels(corev1.TaintEffectNoSchedule) && !awaitsTaint(node), mayStay: mayStay}
+		return fit{mayStart: mayStay && !repels(corev1.TaintEffectNoSchedule), mayStay: mayStay}
 	}
-}
-
-// awaitsTaint reports whether a node is lost but not yet tainted so. A pod made
-// for it in that moment could never be scheduled.
-func awaitsTaint(node *corev1.Node) bool {
-	lost := slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
-		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionUnknown
-	})
-	return lost && !slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == corev1.TaintNodeUnreachable })
 }
 
 // newPod returns a pod that only the node suits. The scheduler still checks that it has room.

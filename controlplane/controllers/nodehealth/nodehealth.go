@@ -33,11 +33,21 @@ func planNode(pass plan.Pass, node *corev1.Node) (p plan.Plan) {
 	case silence != nil && silence.Lost && anyNodeHeard(pass.View):
 		markUnknown(&next.Status, pass.Now)
 	}
-	if !equality.Semantic.DeepEqual(next.Status, node.Status) {
+	// One write cannot change both, so taints come before the status that calls for them, and
+	// go after it. Whoever sees a condition also sees its taints.
+	wanted := taints(next, pass.Now)
+	missing := slices.DeleteFunc(slices.Clone(wanted), func(taint corev1.Taint) bool {
+		return slices.ContainsFunc(node.Spec.Taints, func(other corev1.Taint) bool { return other.MatchTaint(&taint) })
+	})
+	switch changed := !equality.Semantic.DeepEqual(next.Status, node.Status); {
+	case changed && len(missing) == 0:
 		p.Add(plan.Write{Verb: plan.UpdateStatus, Object: next, Done: transition(node, next)})
-		return p
-	}
-	if next.Spec.Taints = taints(node, pass.Now); !equality.Semantic.DeepEqual(next.Spec.Taints, node.Spec.Taints) {
+	case changed:
+		next = node.DeepCopy()
+		next.Spec.Taints = append(next.Spec.Taints, missing...)
+		p.Do(plan.Update, next)
+	case !equality.Semantic.DeepEqual(wanted, node.Spec.Taints):
+		next.Spec.Taints = wanted
 		p.Do(plan.Update, next)
 	}
 	return p

@@ -2,6 +2,7 @@ package nodehealth
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -40,15 +41,22 @@ func TestANodeFollowsItsReportsAndItsSilence(t *testing.T) {
 		{[]view.Object{other, silence("n", true)}, unreachable},
 		{[]view.Object{other}, unreachable}, // the server has restarted
 		{[]view.Object{report("n", corev1.ConditionTrue)}, "True []"},
+		{[]view.Object{report("n", corev1.ConditionFalse)}, "False [node.kubernetes.io/not-ready:NoSchedule node.kubernetes.io/not-ready:NoExecute]"},
+		{[]view.Object{other, silence("n", true)}, unreachable},
 	} {
 		for passes := 0; ; passes++ {
 			p := planNode(plan.Pass{View: view.Of(step.known...), Now: time.Unix(int64(10*i+passes), 0)}, node)
 			if len(p.Writes) == 0 {
 				break
-			} else if passes == 2 {
+			} else if passes == 3 {
 				t.Fatalf("step %d does not settle", i)
 			}
 			node = p.Writes[0].Object.(*corev1.Node)
+			for _, taint := range taints(node, time.Time{}) {
+				if !slices.ContainsFunc(node.Spec.Taints, func(other corev1.Taint) bool { return other.MatchTaint(&taint) }) {
+					t.Fatalf("step %d: the status %v is stored without the taint %s", i, node.Status.Conditions, taint.ToString())
+				}
+			}
 		}
 		taints := []string{}
 		for _, taint := range node.Spec.Taints {

@@ -44,8 +44,6 @@ func planNode(pass plan.Pass, node *corev1.Node) (p plan.Plan) {
 	outOfService := !podstate.NodeReady(node) && slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool {
 		return taint.Key == corev1.TaintNodeOutOfService
 	})
-	ready := podstate.NodeCondition(node)
-	lost := ready != nil && ready.Status == corev1.ConditionUnknown
 	var removals []disrupt.Removal
 	var finished []*corev1.Pod
 	for _, pod := range pass.View.PodsOn(node.Name) {
@@ -53,7 +51,7 @@ func planNode(pass plan.Pass, node *corev1.Node) (p plan.Plan) {
 		case pod.DeletionTimestamp == nil && podstate.Finished(pod):
 			finished = append(finished, pod)
 		case pod.DeletionTimestamp == nil || released(pod):
-		case lost && podstate.Finished(pod): // the node said that it had stopped, and then went silent
+		case podstate.NodeLost(node) && podstate.Finished(pod): // the node said that it had stopped, and then went silent
 			removals = append(removals, disrupt.Removal{Pod: pod, Force: true})
 		case outOfService:
 			removals = append(removals, forced(pod, "node is out of service"))

@@ -30,10 +30,3 @@ func Finished(pod *corev1.Pod) bool {
 
 // Active reports whether the pod is neither finished nor being deleted.
 func Active(pod *corev1.Pod) bool { return !Finished(pod) && pod.DeletionTimestamp == nil }
-
-// NodeReady reports whether the node's Ready condition is true.
-func NodeReady(node *corev1.Node) bool {
-	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
-		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-	})
-}

@@ -16,15 +16,6 @@ import (
 // admittedSeconds is the toleration that admission gives a pod that has none.
 const admittedSeconds = 300
 
-// NodeCondition returns the node's Ready condition, or nil.
-func NodeCondition(node *corev1.Node) *corev1.NodeCondition {
-	i := slices.IndexFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool { return c.Type == corev1.NodeReady })
-	if i < 0 {
-		return nil
-	}
-	return &node.Status.Conditions[i]
-}
-
 // Stranded reports whether the pod's node is silent and the pod's author did not
 // ask to sit that out. While the author's toleration lasts, recheck is its end.
 func Stranded(r *view.Reader, pod *corev1.Pod, now time.Time) (stranded bool, recheck time.Time) {
@@ -32,11 +23,7 @@ func Stranded(r *view.Reader, pod *corev1.Pod, now time.Time) (stranded bool, re
 		return false, time.Time{}
 	}
 	node := view.Get[*corev1.Node](r, "", pod.Spec.NodeName)
-	if node == nil {
-		return false, time.Time{}
-	}
-	ready := NodeCondition(node)
-	if ready == nil || ready.Status != corev1.ConditionUnknown {
+	if !NodeLost(node) {
 		return false, time.Time{}
 	}
 	own := OwnToleration(r, pod)
@@ -46,7 +33,7 @@ func Stranded(r *view.Reader, pod *corev1.Pod, now time.Time) (stranded bool, re
 	if own.TolerationSeconds == nil {
 		return false, time.Time{}
 	}
-	end := ready.LastTransitionTime.Add(time.Duration(min(*own.TolerationSeconds, math.MaxInt32)) * time.Second)
+	end := NodeCondition(node).LastTransitionTime.Add(time.Duration(min(*own.TolerationSeconds, math.MaxInt32)) * time.Second)
 	if now.Before(end) {
 		return false, end
 	}
@@ -60,7 +47,7 @@ func OwnToleration(r *view.Reader, pod *corev1.Pod) *corev1.Toleration {
 	if toleration == nil || toleration.TolerationSeconds == nil || *toleration.TolerationSeconds != admittedSeconds {
 		return toleration
 	}
-	if template := templateOf(r, pod); template != nil {
+	if template := TemplateOf(r, pod); template != nil {
 		return unreachableToleration(&template.Spec)
 	}
 	return nil
@@ -77,7 +64,8 @@ func unreachableToleration(spec *corev1.PodSpec) *corev1.Toleration {
 	return &spec.Tolerations[i]
 }
 
-func templateOf(r *view.Reader, pod *corev1.Pod) *corev1.PodTemplateSpec {
+// TemplateOf returns the template of the pod's controller, or nil if that is gone or of a kind not listed here.
+func TemplateOf(r *view.Reader, pod *corev1.Pod) *corev1.PodTemplateSpec {
 	ref := metav1.GetControllerOfNoCopy(pod)
 	if ref == nil {
 		return nil

@@ -27,7 +27,7 @@ func StrandedController() plan.Controller { return plan.For("stranded-replica-co
 
 func planNode(pass plan.Pass, node *corev1.Node) plan.Plan {
 	var p plan.Plan
-	if ready := podstate.NodeCondition(node); ready == nil || ready.Status != corev1.ConditionUnknown {
+	if !podstate.NodeLost(node) {
 		return p
 	}
 	judge := podset.Judge{Pass: pass, Plan: &p}
