@@ -10,6 +10,7 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
@@ -20,6 +21,7 @@ import (
 	"coracle/agent/link"
 	"coracle/agent/network"
 	"coracle/agent/nodestatus"
+	"coracle/agent/notice"
 	"coracle/agent/pods"
 	"coracle/agent/runtime"
 	"coracle/agent/sessions"
@@ -46,6 +48,8 @@ type agent struct {
 	fence   *fence.Fence
 	runtime *runtime.Runtime
 	status  *nodestatus.Reporter
+
+	draining atomic.Bool // holds back assignments
 
 	started chan struct{} // closed once the fields below are set
 	network *network.Network
@@ -89,6 +93,7 @@ func Run(ctx context.Context, log *slog.Logger, config Config) error {
 	parts, ctx := errgroup.WithContext(ctx)
 	parts.Go(func() error { return a.runtime.Run(ctx) })
 	parts.Go(func() error { return a.stayConnected(ctx) })
+	parts.Go(func() error { return notice.Serve(ctx, a.RunDir, a.shutDown) })
 	parts.Go(func() error { return a.start(ctx, parts, address, node.Status.Allocatable) })
 	return parts.Wait()
 }

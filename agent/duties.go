@@ -50,7 +50,7 @@ func (a *agent) applyRoutes(builtFor *proto.Settings) error {
 }
 
 func (a *agent) assignPods() error {
-	if all := a.link.Assignments(); a.fence.Assign(all) {
+	if all := a.link.Assignments(); a.fence.Assign(all) && !a.draining.Load() {
 		a.pods.Assign(all)
 	}
 	return nil

@@ -12,23 +12,23 @@ import (
 
 // Token implements assignment.Cluster.
 func (l *Link) Token(ctx context.Context, pod *corev1.Pod, audience string, lifetime time.Duration) (string, time.Time, error) {
-	client := l.client.Load()
-	if client == nil {
+	conn := l.conn.Load()
+	if conn == nil {
 		return "", time.Time{}, errDisconnected
 	}
-	reply, err := (*client).IssueToken(ctx, &proto.TokenRequest{Pod: refTo(pod), Audience: audience, LifetimeSeconds: int64(lifetime.Seconds())})
+	reply, err := proto.NewGatewayClient(conn).IssueToken(ctx, &proto.TokenRequest{Pod: refTo(pod), Audience: audience, LifetimeSeconds: int64(lifetime.Seconds())})
 	return reply.GetToken(), time.Unix(reply.GetExpiresUnix(), 0), err
 }
 
 // FetchArchive copies an imported image archive from the server.
 func (l *Link) FetchArchive(ctx context.Context, number uint64, to io.Writer) error {
-	client := l.client.Load()
-	if client == nil {
+	conn := l.conn.Load()
+	if conn == nil {
 		return errDisconnected
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	stream, err := (*client).FetchArchive(ctx, &proto.FetchArchiveRequest{Number: number})
+	stream, err := proto.NewGatewayClient(conn).FetchArchive(ctx, &proto.FetchArchiveRequest{Number: number})
 	for err == nil {
 		var chunk *proto.Chunk
 		if chunk, err = stream.Recv(); err == io.EOF { //nolint:errorlint // gRPC ends a stream with exactly this

@@ -42,7 +42,7 @@ type Link struct {
 	log     *slog.Logger
 	servers *servers
 	address netip.Addr
-	client  atomic.Pointer[proto.GatewayClient] // nil while disconnected
+	conn    atomic.Pointer[grpc.ClientConn] // nil while disconnected
 }
 
 // SessionHandler serves a session, result included.
@@ -119,8 +119,8 @@ func (l *Link) connect(ctx context.Context, identity *enrol.Identity, sessions S
 		if err != nil {
 			return err
 		}
-		l.client.Store(&client)
-		defer l.client.Store(nil)
+		l.conn.Store(bulk)
+		defer l.conn.Store(nil)
 		group.Go(func() error { return l.sendReports(ctx, stream) })
 		return l.receiveUpdates(server, stream, func(request *proto.SessionRequest) {
 			group.Go(func() error {

@@ -5,6 +5,8 @@ import (
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"coracle/internal/nodeshutdown"
 )
 
 // ConditionFirewallBlocks is true while another firewall on the node drops pod traffic.
@@ -28,6 +30,9 @@ func (r *Reporter) Ready() {
 	r.set(corev1.NodeCondition{Type: corev1.NodeReady, Status: corev1.ConditionTrue, Reason: "KubeletReady", Message: "the agent is ready to run pods"})
 }
 
+// ShuttingDown says that the machine is going down. Ready does not undo it.
+func (r *Reporter) ShuttingDown() { r.set(nodeshutdown.Condition()) }
+
 // Blocked names what drops pod traffic, and the cure. Empty means that nothing does.
 func (r *Reporter) Blocked(message string) {
 	condition := corev1.NodeCondition{Type: ConditionFirewallBlocks, Status: corev1.ConditionTrue, Reason: "ForeignChainDrops", Message: message}
@@ -41,7 +46,8 @@ func (r *Reporter) set(condition corev1.NodeCondition) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	conditions := &r.node.Status.Conditions
-	if !slices.Contains(*conditions, condition) {
+	final := condition.Type == corev1.NodeReady && slices.ContainsFunc(*conditions, nodeshutdown.Is)
+	if !final && !slices.Contains(*conditions, condition) {
 		others := slices.DeleteFunc(*conditions, func(old corev1.NodeCondition) bool { return old.Type == condition.Type })
 		*conditions = append(others, condition)
 		r.report(r.node)

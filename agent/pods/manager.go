@@ -16,6 +16,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -53,6 +54,9 @@ type node struct {
 	volumes *volumes.Store
 	log     *slog.Logger
 	boot    string
+	// halting is set by Halt, and halts is raised when a worker may have obeyed.
+	halting atomic.Bool
+	halts   wakeup.Signal
 }
 
 func (n *node) podsDir() string { return filepath.Join(n.DataDir, "pods") }
@@ -72,7 +76,7 @@ type Manager struct {
 // New takes stock of the node. It becomes the one listener to the runtime's exits.
 func New(config Config, rt *runtime.Runtime, net *network.Network, cluster assignment.Cluster, log *slog.Logger) (*Manager, error) {
 	m := &Manager{
-		node:    node{Config: config, runtime: rt, network: net, cluster: cluster, log: log},
+		node:    node{Config: config, runtime: rt, network: net, cluster: cluster, log: log, halts: wakeup.New()},
 		changed: wakeup.New(),
 		found:   map[types.UID]netip.Addr{},
 		workers: map[types.UID]*worker{},
@@ -131,11 +135,7 @@ func (m *Manager) Assign(all map[types.UID]assignment.Assignment) {
 
 // ImagesChanged has the pods that lack an image look again. It does not block.
 func (m *Manager) ImagesChanged() {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	for _, w := range m.workers {
-		w.imported.Raise()
-	}
+	m.eachWorker(func(w *worker) { w.imported.Raise() })
 }
 
 // Run works until the context ends.
@@ -154,6 +154,7 @@ func (m *Manager) Run(ctx context.Context) error {
 				m.mu.Lock()
 				delete(m.workers, w.uid)
 				m.mu.Unlock()
+				m.halts.Raise()
 				m.changed.Raise() // the pod may have been assigned again meanwhile
 			})
 		}

@@ -30,12 +30,12 @@ type worker struct {
 	demand  demand
 
 	// Shared with the manager.
-	wake, imported wakeup.Signal
-	latest         atomic.Pointer[assignment.Assignment]
-	absent         atomic.Bool
-	finished       atomic.Bool
-	rejection      *lifecycle.Failure
-	foundIP        netip.Addr
+	wake, imported   wakeup.Signal
+	latest           atomic.Pointer[assignment.Assignment]
+	absent           atomic.Bool
+	finished, halted atomic.Bool
+	rejection        *lifecycle.Failure
+	foundIP          netip.Addr
 
 	given   assignment.Assignment
 	state   *lifecycle.State
@@ -94,6 +94,10 @@ func (w *worker) run(ctx context.Context) {
 	defer timer.Stop()
 	for ctx.Err() == nil {
 		recheck := w.pass(ctx)
+		if w.state.Halted() {
+			w.halted.Store(true)
+			w.halts.Raise()
+		}
 		if w.state.Absent && w.state.Removed {
 			return
 		}
@@ -168,7 +172,7 @@ func (w *worker) pass(ctx context.Context) time.Time {
 }
 
 func (w *worker) takeAssignment() {
-	w.state.Absent = w.absent.Load()
+	w.state.Absent, w.state.Halting = w.absent.Load(), w.halting.Load()
 	old, given := w.given, *w.latest.Load()
 	if w.given = given; given.Pod != old.Pod {
 		w.state.Want(given.Pod)

@@ -23,6 +23,7 @@ import (
 	"coracle/controlplane/controllers/podgc"
 	"coracle/controlplane/controllers/podstatus"
 	"coracle/controlplane/controllers/replicaset"
+	"coracle/controlplane/controllers/shutdown"
 	"coracle/controlplane/controllers/statefulset"
 	"coracle/controlplane/controllers/volumes"
 	"coracle/controlplane/fence/ledger"
@@ -56,6 +57,7 @@ func All(config Config) []plan.Controller {
 		nodehealth.Controller(),
 		nodehealth.LeaseController(),
 		podstatus.Controller(),
+		shutdown.Controller(),
 		binding.Controller(),
 		binding.MisplacedController(),
 		autoscaler.Controller(),

@@ -116,7 +116,7 @@ func (s *State) gate() int {
 func (s *State) due(i, gate int) bool {
 	c := s.Containers[i]
 	inTurn := c.Role == Ephemeral || i == gate || i < gate && c.Role != Init
-	return s.end == nil && inTurn && s.wantsRun(c)
+	return s.end == nil && !s.Halting && inTurn && s.wantsRun(c)
 }
 
 // over reports whether the pod's work is done, or can never be.

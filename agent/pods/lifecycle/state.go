@@ -22,6 +22,8 @@ type State struct {
 	Pod *corev1.Pod
 	// Absent says that the pod is no longer assigned to the node.
 	Absent bool
+	// Halting says that the machine is shutting down: containers stop and none starts, but the pod does not end.
+	Halting bool
 	// Boot differs after each reboot, which ends every pod's sandbox.
 	Boot       string
 	StartTime  time.Time
@@ -245,6 +247,9 @@ func (s *State) Begun() bool { return slices.ContainsFunc(s.Containers, s.ranThi
 
 // Finished reports whether the pod has stopped for good.
 func (s *State) Finished() bool { return s.end != nil && !slices.ContainsFunc(s.Containers, s.active) }
+
+// Halted reports whether the pod is ready for its machine to go down.
+func (s *State) Halted() bool { return s.Halting && !slices.ContainsFunc(s.Containers, s.active) }
 
 // Terminal reports whether a phase is final.
 func Terminal(phase corev1.PodPhase) bool {

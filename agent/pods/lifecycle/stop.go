@@ -90,6 +90,8 @@ func (s *State) Advance(now time.Time) (events []Event) {
 			if s.end.deadline.Before(run.Order.deadline) {
 				run.Order.allowance = *s.end
 			}
+		} else if s.Halting {
+			events = append(events, s.Condemn(c, "Stopping container "+c.Spec.Name, nil, now)...)
 		} else if c.longLived() && c.outdated() {
 			why := fmt.Sprintf("Container %s definition changed, will be restarted", c.Spec.Name)
 			events = append(events, c.order(why, true, s.grace(nil), now)...)
@@ -119,9 +121,9 @@ func (s *State) ends() (grace time.Duration, ends bool) {
 	return grace, s.Pod.DeletionTimestamp != nil || s.Failure != nil || Terminal(s.Pod.Status.Phase) || s.over()
 }
 
-// stillNeeded holds a sidecar of an ending pod back until all that started after it have stopped.
+// stillNeeded holds a sidecar of an ending or halting pod back until all that started after it have stopped.
 func (s *State) stillNeeded(i int) bool {
-	return s.end != nil && s.Containers[i].Role == Sidecar &&
+	return (s.end != nil || s.Halting) && s.Containers[i].Role == Sidecar &&
 		slices.ContainsFunc(s.Containers[i+1:], func(later *Container) bool { return later.Role != Ephemeral && s.active(later) })
 }
 

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"coracle/controlplane/controllers/podstate"
+	"coracle/controlplane/controllers/shutdown"
 	"coracle/controlplane/plan"
 	"coracle/controlplane/reports"
 	"coracle/controlplane/view"
@@ -25,15 +26,20 @@ func planPod(pass plan.Pass, pod *corev1.Pod) (p plan.Plan) {
 		return p
 	}
 	report := view.Get[*reports.PodReport](pass.View, "", string(pod.UID))
+	node := view.Get[*corev1.Node](pass.View, "", pod.Spec.NodeName)
 	status := pod.Status.DeepCopy()
 	// A finished pod stays finished, even if its node comes back with other news.
 	if report != nil && report.Status.Phase != "" && (!podstate.Finished(pod) || report.Status.Phase == pod.Status.Phase) {
-		status = merge(pod, report.Status.DeepCopy(), pass.Now)
+		reported := report.Status.DeepCopy()
+		if shutdown.Stays(pass.View, pod, node) {
+			markUnready(reported, pass.Now, "the pod's node is shutting down")
+		}
+		status = merge(pod, reported, pass.Now)
 	}
 	var lost *plan.Event
-	if unreachable(view.Get[*corev1.Node](pass.View, "", pod.Spec.NodeName)) {
+	if podstate.NodeLost(node) {
 		status = pod.Status.DeepCopy()
-		markUnready(status, pass.Now)
+		markUnready(status, pass.Now, "the pod's node stopped sending heartbeats")
 		lost = plan.Warning(pod, "NodeNotReady", "Node is not ready")
 	}
 	if !equality.Semantic.DeepEqual(status, &pod.Status) {
@@ -45,12 +51,6 @@ func planPod(pass plan.Pass, pod *corev1.Pod) (p plan.Plan) {
 		p.Add(plan.Write{Verb: plan.Delete, Object: pod, Options: *metav1.NewDeleteOptions(0)})
 	}
 	return p
-}
-
-func unreachable(node *corev1.Node) bool {
-	return node != nil && slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
-		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionUnknown
-	})
 }
 
 // merge adds to the reported status what the node does not own.
@@ -72,12 +72,12 @@ func merge(pod *corev1.Pod, reported *corev1.PodStatus, now time.Time) *corev1.P
 	return reported
 }
 
-func markUnready(status *corev1.PodStatus, now time.Time) {
+func markUnready(status *corev1.PodStatus, now time.Time, why string) {
 	for i, condition := range status.Conditions {
 		if condition.Type == corev1.PodReady && condition.Status == corev1.ConditionTrue {
 			status.Conditions[i] = corev1.PodCondition{
 				Type: corev1.PodReady, Status: corev1.ConditionFalse, LastTransitionTime: metav1.NewTime(now),
-				Reason: "NodeNotReady", Message: "the pod's node stopped sending heartbeats",
+				Reason: "NodeNotReady", Message: why,
 			}
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
+	"coracle/controlplane/controllers/shutdown"
 	"coracle/controlplane/reports"
 	"coracle/controlplane/view"
 	"coracle/proto"
@@ -28,10 +29,11 @@ func targetsOf(row any) []types.UID {
 	return nil
 }
 
-// endpoint's pod is empty if it is no pod's, or if that pod is terminating.
+// endpoint's pod is empty if it is no pod's, or if that pod is terminating. Leaving names it then.
 type endpoint struct {
 	*proto.Endpoint
-	pod types.UID
+	pod     types.UID
+	leaving string
 }
 
 func serviceRows(r *view.Reader, subject view.Key) rows {
@@ -50,7 +52,9 @@ func serviceRows(r *view.Reader, subject view.Key) rows {
 	if spec.Type == corev1.ServiceTypeExternalName {
 		row.ExternalName = spec.ExternalName
 	} else {
-		for _, endpoint := range endpoints(r, service) {
+		all := endpoints(r, service)
+		targets = standIns(r, service.Namespace, all)
+		for _, endpoint := range all {
 			if row.Endpoints = append(row.Endpoints, endpoint.Endpoint); endpoint.pod != "" {
 				targets = append(targets, endpoint.pod)
 			}
@@ -73,6 +77,19 @@ func serviceRows(r *view.Reader, subject view.Key) rows {
 		row.AffinitySeconds = ptr.Deref(config.ClientIP.TimeoutSeconds, corev1.DefaultClientIPServiceAffinitySeconds)
 	}
 	return rows{subject.String(): &serviceRow{&proto.Entry{Value: &proto.Entry_Service{Service: row}}, targets}}
+}
+
+// standIns returns the pods that a shutdown must not stop yet, because the Service has no other until their successors are ready.
+func standIns(r *view.Reader, namespace string, all []*endpoint) (pods []types.UID) {
+	if slices.ContainsFunc(all, func(e *endpoint) bool { return !e.GetTerminating() }) {
+		return nil
+	}
+	for _, endpoint := range all {
+		if pod := view.Get[*corev1.Pod](r, namespace, endpoint.leaving); pod != nil && shutdown.AwaitsSuccessor(r, pod) {
+			pods = append(pods, pod.UID)
+		}
+	}
+	return pods
 }
 
 // endpoints leaves out those on silent nodes, unless that would leave none.
@@ -113,6 +130,8 @@ func addSlice(byIP map[string]*endpoint, slice *discoveryv1.EndpointSlice) {
 			}}
 			if listed.TargetRef != nil && !terminating {
 				byIP[ip].pod = listed.TargetRef.UID
+			} else if listed.TargetRef != nil {
+				byIP[ip].leaving = listed.TargetRef.Name
 			}
 		}
 		for _, port := range slice.Ports {
