@@ -30,10 +30,13 @@ func main() {
 	pflag.StringVar(&config.RunDir, "run-dir", settings.RunDir, "folder for what a reboot clears")
 	file := pflag.String("config", "", "settings file (default "+settings.File+")")
 	stopContainers := pflag.Bool("stop-containers", false, "with no agent running, kill all containers, remove their mounts and network, and exit")
+	drain := pflag.Bool("drain", false, "tell the running agent that the machine is shutting down, wait until its pods have stopped, and exit")
 	daemon.Main(func(ctx context.Context, log *slog.Logger) error {
 		switch {
 		case !filepath.IsAbs(config.DataDir) || !filepath.IsAbs(config.RunDir):
 			return errors.New("give --data-dir and --run-dir as absolute paths")
+		case *drain:
+			return agent.Drain(ctx, config.RunDir)
 		case *stopContainers:
 			return agent.StopContainers(ctx, config)
 		}
