@@ -23,7 +23,7 @@ var (
 func (l *Link) heartbeat(ctx context.Context, server string, identity *tls.Config, client proto.GatewayClient) error {
 	ctx, end := context.WithCancelCause(ctx)
 	defer end(nil)
-	watchdog := time.AfterFunc(2*connectTimeout, func() { end(errNoEcho) })
+	watchdog := time.AfterFunc(l.patience.length(), func() { end(errNoEcho) })
 	defer watchdog.Stop()
 	stream, err := client.Heartbeat(ctx)
 	var echo *proto.Beat

@@ -50,8 +50,8 @@ func (l *Link) rejoin(ctx context.Context, dismissal error) (*enrol.Identity, er
 }
 
 // greet fails after a renewal, so that the connections are opened again with the new certificate.
-func greet(ctx context.Context, identity *enrol.Identity, conn grpc.ClientConnInterface) error {
-	ctx, cancel := context.WithTimeout(ctx, 2*connectTimeout)
+func (l *Link) greet(ctx context.Context, identity *enrol.Identity, conn grpc.ClientConnInterface) error {
+	ctx, cancel := l.patience.limit(ctx)
 	defer cancel()
 	switch renewed, err := identity.Greet(ctx, conn); {
 	case errors.Is(err, enrol.ErrDismissed):
@@ -64,10 +64,10 @@ func greet(ctx context.Context, identity *enrol.Identity, conn grpc.ClientConnIn
 }
 
 // greetDaily renews the certificate of a connection that lasts for years.
-func greetDaily(ctx context.Context, identity *enrol.Identity, conn grpc.ClientConnInterface) (err error) {
+func (l *Link) greetDaily(ctx context.Context, identity *enrol.Identity, conn grpc.ClientConnInterface) (err error) {
 	for err == nil {
 		pause(ctx, 24*time.Hour)
-		err = greet(ctx, identity, conn)
+		err = l.greet(ctx, identity, conn)
 	}
 	return err
 }

@@ -20,8 +20,6 @@ import (
 	"coracle/proto"
 )
 
-const connectTimeout = enrol.ConnectTimeout
-
 var errDisconnected = errors.New("the agent is not connected to the server")
 
 // Config says who the node is and where its server is.
@@ -38,11 +36,12 @@ type Config struct {
 type Link struct {
 	*outbox
 	*Table
-	config  Config
-	log     *slog.Logger
-	servers *servers
-	address netip.Addr
-	conn    atomic.Pointer[grpc.ClientConn] // nil while disconnected
+	config   Config
+	log      *slog.Logger
+	servers  *servers
+	patience patience
+	address  netip.Addr
+	conn     atomic.Pointer[grpc.ClientConn] // nil while disconnected
 }
 
 // SessionHandler serves a session, result included.
@@ -79,7 +78,7 @@ func (l *Link) chooseServer(ctx context.Context, identity *tls.Config) (string, 
 		return all[0], nil
 	}
 	// The limit is only so that the log tells of the wait.
-	ctx, cancel := context.WithTimeout(ctx, 5*connectTimeout)
+	ctx, cancel := context.WithTimeout(ctx, 2*l.patience.length())
 	defer cancel()
 	active, err := l.findActive(ctx, identity)
 	return active.server, err
@@ -103,14 +102,14 @@ func (l *Link) connect(ctx context.Context, identity *enrol.Identity, sessions S
 	}
 	defer beats.Close()
 	beats.Connect() // its handshake overlaps the greeting
-	if err := greet(ctx, identity, bulk); err != nil {
+	if err := l.greet(ctx, identity, bulk); err != nil {
 		return err
 	}
 	if err := l.checkAddress(ctx); err != nil {
 		return err
 	}
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return greetDaily(ctx, identity, bulk) })
+	group.Go(func() error { return l.greetDaily(ctx, identity, bulk) })
 	group.Go(func() error { return l.heartbeat(ctx, server, settings, proto.NewGatewayClient(beats)) })
 	group.Go(func() error { return l.config.Fence(ctx, beats) })
 	group.Go(func() error {
@@ -139,6 +138,7 @@ func (l *Link) receiveUpdates(server string, stream proto.Gateway_SyncClient, se
 			return err
 		}
 		if update.GetSequence() == 1 {
+			l.patience.reset()
 			l.log.Info("connected", "server", server)
 		}
 		if err := l.apply(update); err != nil {

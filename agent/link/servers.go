@@ -96,7 +96,7 @@ func (l *Link) findActive(ctx context.Context, identity *tls.Config) (answer, er
 	for _, server := range all {
 		asking.Go(func() {
 			for ctx.Err() == nil {
-				if echo, err := ask(ctx, server, identity); err == nil || turnedAway(err) {
+				if echo, err := l.ask(ctx, server, identity); err == nil || turnedAway(err) {
 					answers <- answer{server, echo}
 					return
 				}
@@ -129,8 +129,8 @@ func turnedAway(err error) bool {
 }
 
 // ask exchanges one beat with a server.
-func ask(ctx context.Context, server string, identity *tls.Config) (*proto.Beat, error) {
-	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+func (l *Link) ask(ctx context.Context, server string, identity *tls.Config) (*proto.Beat, error) {
+	ctx, cancel := l.patience.limit(ctx)
 	defer cancel()
 	conn, err := enrol.Dial(server, identity)
 	if err != nil {

@@ -13,9 +13,12 @@ type View struct {
 	mu        sync.RWMutex
 	cells     map[Key]*cell
 	followers map[string][]*Tracker // by kind
-	revision  int64
-	advanced  chan struct{} // closed and replaced when revision grows
 	scratch   []bucket
+
+	queueing sync.Mutex
+	waiting  *batch
+	revision int64
+	advanced chan struct{} // closed and replaced when revision grows
 
 	// Readers subscribe side by side, so under mu's read lock shelves also needs shelving.
 	shelving sync.Mutex
@@ -40,15 +43,43 @@ func New(objects ...Object) *View {
 	return v
 }
 
+// A batch is the changes that wait for the view together. Were each writer to take the
+// lock in turn, a thousand nodes' reports would each wait for a round of readers.
+type batch struct {
+	changes  []Change
+	revision int64
+	applied  chan struct{}
+}
+
 // Apply records the store's changes up to and including revision.
 func (v *View) Apply(revision int64, changes ...Change) {
+	v.queueing.Lock()
+	first := v.waiting == nil
+	if first {
+		v.waiting = &batch{applied: make(chan struct{})}
+	}
+	b := v.waiting
+	b.changes, b.revision = append(b.changes, changes...), max(b.revision, revision)
+	v.queueing.Unlock()
+	if first {
+		v.applyWaiting()
+	}
+	<-b.applied
+}
+
+func (v *View) applyWaiting() {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	for _, change := range changes {
+	v.queueing.Lock()
+	defer v.queueing.Unlock()
+	b := v.waiting
+	v.waiting = nil
+	defer close(b.applied)
+	for _, change := range b.changes {
 		v.apply(change)
 	}
-	if revision > v.revision {
-		v.revision = revision
+	if b.revision > v.revision {
+		v.revision = b.revision
 		close(v.advanced)
 		v.advanced = make(chan struct{})
 	}
@@ -69,9 +100,9 @@ func (v *View) Remove(key Key) { v.Apply(0, Change{Key: key}) }
 // WaitFor returns once the view holds every change up to revision.
 func (v *View) WaitFor(ctx context.Context, revision int64) error {
 	for {
-		v.mu.RLock()
+		v.queueing.Lock()
 		reached, advanced := v.revision >= revision, v.advanced
-		v.mu.RUnlock()
+		v.queueing.Unlock()
 		if reached {
 			return nil
 		}

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"math"
 	"strings"
-	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
@@ -24,16 +23,13 @@ import (
 	"coracle/proto"
 )
 
-// ConnectTimeout bounds an attempt to open a connection.
-const ConnectTimeout = 2 * time.Second
-
 // ErrDismissed says that the node's certificate will never work again.
 var ErrDismissed = errors.New("the server no longer accepts this node")
 
 // Dial returns a connection to a gateway, whose calls name this program's version.
 func Dial(server string, settings *tls.Config) (*grpc.ClientConn, error) {
-	return grpc.NewClient("passthrough:///"+server, append(burst.DialOptions(settings), grpc.WithNoProxy(), grpc.WithPerRPCCredentials(versionHeader{}),
-		grpc.WithConnectParams(grpc.ConnectParams{Backoff: backoff.DefaultConfig, MinConnectTimeout: ConnectTimeout}),
+	return grpc.NewClient("passthrough:///"+server, append(burst.DialOptions(settings), grpc.WithContextDialer(retry.Dial), grpc.WithPerRPCCredentials(versionHeader{}),
+		grpc.WithConnectParams(grpc.ConnectParams{Backoff: backoff.DefaultConfig, MinConnectTimeout: retry.HandshakeTimeout}),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32)))...) // the full table is one message
 }
 

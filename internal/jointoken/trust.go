@@ -14,8 +14,6 @@ import (
 	"coracle/internal/retry"
 )
 
-const handshakeTimeout = 2 * time.Second
-
 // Read reads the token in a file. Every failure is a refusal, but for a file that is not there yet.
 func Read(path string) (Token, error) {
 	text, err := os.ReadFile(path)
@@ -35,15 +33,18 @@ func Read(path string) (Token, error) {
 // settings that accept only that authority's certificates for serverName. Nothing is
 // sent on this first connection, so it needs no other check.
 func (t Token) Trust(ctx context.Context, server, serverName string) (*tls.Config, *x509.Certificate, error) {
-	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
+	ctx, cancel := context.WithTimeout(ctx, retry.HandshakeTimeout)
 	defer cancel()
-	dialer := tls.Dialer{Config: &tls.Config{InsecureSkipVerify: true, NextProtos: []string{"h2"}}}
-	conn, err := dialer.DialContext(ctx, "tcp", server)
+	raw, err := retry.Dial(ctx, server)
 	if err != nil {
 		return nil, nil, err
 	}
+	conn := tls.Client(raw, &tls.Config{InsecureSkipVerify: true, NextProtos: []string{"h2"}})
 	defer conn.Close()
-	for _, certificate := range conn.(*tls.Conn).ConnectionState().PeerCertificates {
+	if err := conn.HandshakeContext(ctx); err != nil {
+		return nil, nil, err
+	}
+	for _, certificate := range conn.ConnectionState().PeerCertificates {
 		if Hash(certificate) == t.AuthorityHash {
 			return Trusting(certificate, serverName), certificate, nil
 		}
