@@ -95,6 +95,10 @@ func (t *tenure) start(ctx context.Context, parts *errgroup.Group) error {
 	if err := apiServer.Bootstrap(ctx); err != nil {
 		return err
 	}
+	parts.Go(func() error {
+		apiServer.Run(ctx)
+		return nil
+	})
 	restoration, err := t.store.Restoration(ctx)
 	if err != nil {
 		return err

@@ -15,10 +15,14 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apiserver/pkg/admission"
 
 	"coracle/controlplane/api/absent"
+	"coracle/controlplane/api/aggregation"
 	"coracle/controlplane/api/allocation"
 	"coracle/controlplane/api/bootstrap"
+	"coracle/controlplane/api/custom"
 	"coracle/controlplane/api/endpoint"
 	"coracle/controlplane/api/identity"
 	"coracle/controlplane/api/metrics"
@@ -63,6 +67,8 @@ type Server struct {
 	rights    rbac.Authorizer
 	bootstrap plan.Controller
 	endpoints []endpoint.Endpoint
+	custom    *custom.Resources
+	services  *aggregation.Services
 }
 
 // New returns the API of a store.
@@ -87,19 +93,37 @@ func New(config Config) (*Server, error) {
 	if config.Forward != nil {
 		s.endpoints = append(s.endpoints, podproxy.Endpoints(config.View, config.Forward)...)
 	}
-	router, err := endpoint.NewRouter(s.endpoints, schemas, s.rights)
+	admit, dialer := admission.NewChainHandler(), podproxy.Dialer{View: config.View, Forward: config.Forward}
+	s.custom = custom.New(custom.Config{Store: config.Store, View: config.View, Schemas: schemas, Rights: s.rights, Admission: admit, Dialer: dialer})
+	s.services = aggregation.New(aggregation.Config{
+		View: config.View, Writer: s, Dial: dialer.DialService, Secret: config.TokenKey, CACertificate: config.CACertificate, BuiltIn: s.builtIn,
+	})
+	router, err := endpoint.NewRouter(s.endpoints, schemas, s.rights, admit)
 	if err != nil {
 		return nil, err
 	}
-	s.Handler, err = s.handler(router)
-	return s, err
+	s.Handler = s.handler(router)
+	return s, nil
 }
 
-// Endpoints returns all that is served.
+func (s *Server) builtIn(version schema.GroupVersion) bool {
+	return slices.ContainsFunc(s.endpoints, func(e endpoint.Endpoint) bool { return e.Resource.GroupVersion() == version })
+}
+
+// Run watches over the servers of APIServices until ctx ends.
+func (s *Server) Run(ctx context.Context) { s.services.Run(ctx) }
+
+// Endpoints returns all that is built in.
 func (s *Server) Endpoints() []endpoint.Endpoint { return s.endpoints }
 
 // Write implements plan.Writer. Its errors are API Status errors.
 func (s *Server) Write(ctx context.Context, manager string, write plan.Write) (view.Object, error) {
+	if _, isCustom := write.Object.(*view.Custom); isCustom {
+		return write.Object, s.custom.Write(ctx, manager, write)
+	}
+	if write.Verb == plan.Finalize {
+		s.services.Empty(ctx, write.Object.GetName())
+	}
 	return s.registry.Write(ctx, manager, write)
 }
 
@@ -107,7 +131,14 @@ func (s *Server) Write(ctx context.Context, manager string, write plan.Write) (v
 // with the store and the feed running.
 func (s *Server) Bootstrap(ctx context.Context) error {
 	var planned plan.Plan
-	s.config.View.Read(func(r *view.Reader) { planned = s.bootstrap.Plan(plan.Pass{View: r, Now: time.Now()}) })
+	s.config.View.Read(func(r *view.Reader) {
+		pass := plan.Pass{View: r, Now: time.Now()}
+		planned = s.bootstrap.Plan(pass)
+		// In a cluster that has run before, a webhook might refuse these, so there the loop makes them.
+		if view.Get[*corev1.Namespace](r, "", metav1.NamespaceSystem) == nil {
+			planned.Add(s.services.Controller().Plan(pass).Writes...)
+		}
+	})
 	for _, write := range planned.Writes {
 		if _, err := s.Write(ctx, s.bootstrap.Name, write); err != nil {
 			return fmt.Errorf("%s %s: %w", write.Verb, view.KeyOf(write.Object), err)
@@ -118,7 +149,7 @@ func (s *Server) Bootstrap(ctx context.Context) error {
 
 // Controllers returns those that belong to the API, for the loop to run with the rest.
 func (s *Server) Controllers() []plan.Controller {
-	return []plan.Controller{s.bootstrap, rbac.Aggregation, s.tokens.SecretController(s.config.CACertificate)}
+	return []plan.Controller{s.bootstrap, rbac.Aggregation, s.services.Controller(), s.tokens.SecretController(s.config.CACertificate)}
 }
 
 // accountPatience is how long a pod's token waits for a new namespace's default account.

@@ -63,6 +63,7 @@ func startIn(t *testing.T, dir string, options ...func(*api.Config)) *cluster {
 	running.Go(func() { check(c.store.Run(ctx)) })
 	running.Go(func() { check(changes.Run(ctx)) })
 	check(c.api.Bootstrap(ctx))
+	running.Go(func() { c.api.Run(ctx) })
 	running.Go(func() {
 		settle := func(ctx context.Context) error { return c.view.WaitFor(ctx, c.store.Revision()) }
 		loop.Loop{View: c.view, Writer: c.api, Settle: settle, Log: log}.Run(ctx, c.api.Controllers())

@@ -17,10 +17,8 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/handlers/responsewriters"
 	"k8s.io/apiserver/pkg/endpoints/request"
 
-	"coracle/controlplane/api/discovery"
 	"coracle/controlplane/api/endpoint"
 	"coracle/controlplane/api/identity"
-	"coracle/controlplane/api/openapi"
 	"coracle/controlplane/api/scheme"
 	"coracle/internal/version"
 )
@@ -34,22 +32,11 @@ var kubernetesVersion = apiversion.Info{
 const extensionPrefix = "/coracle/"
 
 // handler wraps the router in its filters. A request meets the last one first.
-func (s *Server) handler(router *endpoint.Router) (http.Handler, error) {
-	paths, err := s.nonResourcePaths()
-	if err != nil {
-		return nil, err
-	}
-	var h http.Handler = http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
-		switch info, _ := request.RequestInfoFrom(req.Context()); {
-		case info.Verb == "list" && info.Path == "/apis/apiextensions.k8s.io/v1/customresourcedefinitions":
-			listNoDefinitions(w)
-		case info.IsResourceRequest:
-			router.ServeHTTP(w, req)
-		default:
-			paths.ServeHTTP(w, req)
-		}
+func (s *Server) handler(router *endpoint.Router) http.Handler {
+	h := withLimits(s.route(router), func(info *request.RequestInfo) bool {
+		_, isRemote := s.services.For(info.Path)
+		return isRemote || router.Streams(info)
 	})
-	h = withLimits(h, router)
 	h = filters.WithAuthorization(h, authorizer.AuthorizerFunc(s.authorize), scheme.Codecs)
 	h = impersonation.WithImpersonation(h, s.rights, scheme.Codecs)
 	h = filters.WithAuthentication(h, identity.Authenticator(s.tokens), filters.Unauthorized(scheme.Codecs), nil, nil)
@@ -58,15 +45,25 @@ func (s *Server) handler(router *endpoint.Router) (http.Handler, error) {
 	h = filters.WithAuditInit(filters.WithWarningRecorder(filters.WithCacheControl(h)))
 	return filters.WithRequestInfo(filters.WithRequestReceivedTimestamp(h), &request.RequestInfoFactory{
 		APIPrefixes: sets.NewString("api", "apis"), GrouplessAPIPrefixes: sets.NewString("api"),
-	}), nil
+	})
 }
 
-// listNoDefinitions says that there are no custom resources. kubectl asks before it
-// validates a kind that OpenAPI does not cover, such as a RoleList, and gives up on a 404.
-func listNoDefinitions(w http.ResponseWriter) {
-	responsewriters.WriteRawJSON(http.StatusOK, map[string]any{
-		"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinitionList", "metadata": struct{}{}, "items": []any{},
-	}, w)
+// route gives an APIService the first claim to a request, and a definition the last.
+func (s *Server) route(router *endpoint.Router) http.Handler {
+	paths := s.nonResourcePaths()
+	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		info, _ := request.RequestInfoFrom(req.Context())
+		switch remote, isRemote := s.services.For(req.URL.Path); {
+		case isRemote:
+			remote.ServeHTTP(w, req)
+		case !info.IsResourceRequest:
+			paths.ServeHTTP(w, req)
+		case router.Has(info):
+			router.ServeHTTP(w, req)
+		case !s.custom.Serve(w, req):
+			endpoint.NotFound(w, req)
+		}
+	})
 }
 
 // authorize demands the right to create a session in a pod, even one that is opened with
@@ -105,9 +102,8 @@ func (s *Server) withCurrentView(next http.Handler) http.Handler {
 	})
 }
 
-func (s *Server) nonResourcePaths() (*http.ServeMux, error) {
+func (s *Server) nonResourcePaths() *http.ServeMux {
 	mux := http.NewServeMux()
-	mux.HandleFunc("/", endpoint.NotFound)
 	for _, path := range []string{"/version", "/version/{$}"} {
 		mux.HandleFunc("GET "+path, func(w http.ResponseWriter, _ *http.Request) {
 			responsewriters.WriteRawJSON(http.StatusOK, kubernetesVersion, w)
@@ -122,8 +118,8 @@ func (s *Server) nonResourcePaths() (*http.ServeMux, error) {
 	}
 	mux.HandleFunc("GET /debug/pprof/", pprof.Index)
 	mux.HandleFunc("GET /debug/pprof/profile", pprof.Profile)
-	openapi.Install(mux)
-	return mux, discovery.Install(mux, s.endpoints, s.config.Address.String(), append(checks, "/openapi/v2", "/openapi/v3", "/version")...)
+	mux.Handle("/", &catalog{server: s, otherPaths: append(checks, "/version")})
+	return mux
 }
 
 func (s *Server) health(w http.ResponseWriter, req *http.Request) {

@@ -21,12 +21,12 @@ const (
 )
 
 // withLimits refuses a request at once when too many are open or its body is too large.
-// Watches, sessions and uploads are counted apart, and have no deadline.
-func withLimits(next http.Handler, router *endpoint.Router) http.Handler {
+// Watches, sessions, uploads and requests to extension servers are counted apart, and have no deadline.
+func withLimits(next http.Handler, isStream func(*request.RequestInfo) bool) http.Handler {
 	requests, streams := semaphore.NewWeighted(maxRequests), semaphore.NewWeighted(maxStreams)
 	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		info, _ := request.RequestInfoFrom(req.Context())
-		lasting := info.Verb == "watch" || router.Streams(info) || strings.HasPrefix(info.Path, extensionPrefix)
+		lasting := info.Verb == "watch" || isStream(info) || strings.HasPrefix(info.Path, extensionPrefix)
 		open, limit := requests, maxRequests
 		if lasting {
 			open, limit = streams, maxStreams

@@ -10,6 +10,7 @@ import (
 	"coracle/controlplane/controllers/configwatch"
 	"coracle/controlplane/controllers/cronjob"
 	"coracle/controlplane/controllers/daemonset"
+	"coracle/controlplane/controllers/definition"
 	"coracle/controlplane/controllers/deployment"
 	"coracle/controlplane/controllers/endpoints"
 	"coracle/controlplane/controllers/eviction"
@@ -67,5 +68,5 @@ func All(config Config) []plan.Controller {
 		namespace.Controller(config.CACertificate, kinds.All()),
 	}
 	return slices.Concat(workloads, cluster, endpoints.Controllers(), volumes.Controllers(), eviction.Controllers(), podgc.Controllers(),
-		failover.Controllers(config.Fence))
+		failover.Controllers(config.Fence), definition.Controllers())
 }

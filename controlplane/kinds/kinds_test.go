@@ -7,6 +7,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/randfill"
@@ -41,7 +42,8 @@ func TestRandomObjects(t *testing.T) {
 	for _, k := range kinds.All() {
 		for seed := range int64(40) {
 			filler := randfill.NewWithSeed(seed).NilChance(0.2+0.15*float64(seed%5)).NumElements(0, 2).
-				Funcs(func(*runtime.RawExtension, randfill.Continue) {})
+				// A schema holds schemas, and a random one would fill the memory.
+				Funcs(func(*runtime.RawExtension, randfill.Continue) {}, func(*apiextensionsv1.JSONSchemaProps, randfill.Continue) {})
 			object, old := k.New(), stored(t, k)
 			filler.Fill(object)
 			k.Default(object)

@@ -40,7 +40,9 @@ func sample(k *kinds.Kind) runtime.Object {
 	object := k.New()
 	must(0, yaml.UnmarshalStrict(samples()[k.Name], object))
 	meta := object.(metav1.Object)
-	meta.SetName("x")
+	if meta.GetName() == "" {
+		meta.SetName("x")
+	}
 	meta.SetUID("uid")
 	meta.SetResourceVersion("1")
 	if k.Namespaced {

@@ -13,7 +13,7 @@ type Object = metav1.Object
 // AnyKind stands for every kind.
 const AnyKind = "*"
 
-// Key names an object. Kind is the name of its Go type, as in an owner reference.
+// Key names an object. Kind is the name of its Go type, as in an owner reference, or of its definition.
 type Key struct {
 	Kind, Namespace, Name string
 }
@@ -31,6 +31,9 @@ func KeyFor[T Object](namespace, name string) Key { return Key{KindOf[T](), name
 
 // KeyOf returns the key of an object.
 func KeyOf(object Object) Key {
+	if custom, is := object.(*Custom); is {
+		return Key{custom.Definition, custom.Namespace, custom.Name}
+	}
 	return Key{reflect.TypeOf(object).Elem().Name(), object.GetNamespace(), object.GetName()}
 }
 

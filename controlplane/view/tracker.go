@@ -68,7 +68,7 @@ func (t *Tracker) Read(subject Key, read func(*Reader)) {
 }
 
 func (t *Tracker) follows(key Key) bool {
-	return slices.Contains(t.kinds, key.Kind) || slices.Contains(t.kinds, AnyKind)
+	return slices.Contains(t.kinds, key.Kind) || slices.Contains(t.kinds, AnyKind) || key.isCustom() && slices.Contains(t.kinds, AnyCustomKind)
 }
 
 // subscribe uses reads up.

@@ -134,7 +134,11 @@ func (v *View) apply(change Change) {
 	if !sameLifecycle(c.object, change.Object) {
 		v.shelves[lifecycleBucket(key)].wake()
 	}
-	for _, kind := range []string{key.Kind, AnyKind} {
+	kinds := []string{key.Kind, AnyKind, AnyCustomKind}
+	if !key.isCustom() {
+		kinds = kinds[:2]
+	}
+	for _, kind := range kinds {
 		for _, tracker := range v.followers[kind] {
 			tracker.wake(key)
 		}

@@ -4,6 +4,7 @@ package discovery
 
 import (
 	"cmp"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -22,9 +23,30 @@ import (
 	"coracle/controlplane/api/scheme"
 )
 
+// A Version is one version of a group, with its resources.
+type Version struct {
+	schema.GroupVersion
+	Resources []metav1.APIResource
+	// Clients resolve a name that several groups have to the one of the highest priority.
+	GroupPriority, Priority int32
+	// Stale marks a version whose server does not answer.
+	Stale bool
+}
+
+// Describe returns the versions of the endpoints, in no order.
+func Describe(endpoints []endpoint.Endpoint, groupPriority, priority int32) map[schema.GroupVersion]Version {
+	versions := map[schema.GroupVersion]Version{}
+	byName := func(a, b endpoint.Endpoint) int { return cmp.Compare(a.Name(), b.Name()) }
+	for _, e := range slices.SortedFunc(slices.Values(endpoints), byName) {
+		served := e.Resource.GroupVersion()
+		versions[served] = Version{served, append(versions[served].Resources, describe(e)), groupPriority, priority, false}
+	}
+	return versions
+}
+
 // Install adds /api, /apis, the documents below them, and at / an index of those and
 // of the other paths. Address is the server's host and port.
-func Install(mux *http.ServeMux, endpoints []endpoint.Endpoint, address string, otherPaths ...string) error {
+func Install(mux *http.ServeMux, versions map[schema.GroupVersion]Version, address string, otherPaths ...string) {
 	index := metav1.RootPaths{Paths: otherPaths}
 	serve := func(path string, handler http.Handler) {
 		mux.Handle("GET "+path, handler)
@@ -33,20 +55,15 @@ func Install(mux *http.ServeMux, endpoints []endpoint.Endpoint, address string, 
 	}
 	core, named := aggregated.NewResourceManager("api"), aggregated.NewResourceManager("apis")
 	groups := &metav1.APIGroupList{}
-	versions, resources := byVersion(endpoints)
-	for _, version := range versions {
-		serve(endpoint.Root(version), document(&metav1.APIResourceList{GroupVersion: version.String(), APIResources: resources[version]}))
-		described, err := apiendpoints.ConvertGroupVersionIntoToDiscovery(resources[version])
-		if err != nil {
-			return err
-		}
-		whole := apidiscoveryv2.APIVersionDiscovery{Version: version.Version, Resources: described, Freshness: apidiscoveryv2.DiscoveryFreshnessCurrent}
-		if version.Group == "" {
-			core.AddGroupVersion("", whole)
+	for _, v := range inOrder(versions) {
+		serve(endpoint.Root(v.GroupVersion), document(&metav1.APIResourceList{GroupVersion: v.String(), APIResources: v.Resources}))
+		if v.Group == "" {
+			core.AddGroupVersion("", v.aggregated())
 			continue
 		}
-		named.AddGroupVersion(version.Group, whole)
-		addVersion(groups, version)
+		named.AddGroupVersion(v.Group, v.aggregated())
+		named.SetGroupVersionPriority(metav1.GroupVersion(v.GroupVersion), int(v.GroupPriority), int(v.Priority))
+		addVersion(groups, v.GroupVersion)
 	}
 	for _, group := range groups.Groups {
 		serve("/apis/"+group.Name, document(&group))
@@ -59,25 +76,27 @@ func Install(mux *http.ServeMux, endpoints []endpoint.Endpoint, address string, 
 	serve("/apis", aggregated.WrapAggregatedDiscoveryToHandler(document(groups), named, nil))
 	slices.Sort(index.Paths)
 	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, _ *http.Request) { responsewriters.WriteRawJSON(http.StatusOK, index, w) })
-	return nil
 }
 
-// byVersion sorts the versions by group, and each group's preferred one first.
-func byVersion(endpoints []endpoint.Endpoint) ([]schema.GroupVersion, map[schema.GroupVersion][]metav1.APIResource) {
-	var versions []schema.GroupVersion
-	resources := map[schema.GroupVersion][]metav1.APIResource{}
-	byName := func(a, b endpoint.Endpoint) int { return cmp.Compare(a.Name(), b.Name()) }
-	for _, e := range slices.SortedFunc(slices.Values(endpoints), byName) {
-		served := e.Resource.GroupVersion()
-		if resources[served] == nil {
-			versions = append(versions, served)
-		}
-		resources[served] = append(resources[served], describe(e))
+// aggregated marks as stale a list that contradicts itself, which only another server's can.
+func (v Version) aggregated() apidiscoveryv2.APIVersionDiscovery {
+	described, err := apiendpoints.ConvertGroupVersionIntoToDiscovery(v.Resources)
+	if err != nil || v.Stale {
+		return apidiscoveryv2.APIVersionDiscovery{Version: v.Version, Freshness: apidiscoveryv2.DiscoveryFreshnessStale}
 	}
-	slices.SortFunc(versions, func(a, b schema.GroupVersion) int {
-		return cmp.Or(cmp.Compare(a.Group, b.Group), version.CompareKubeAwareVersionStrings(b.Version, a.Version))
+	return apidiscoveryv2.APIVersionDiscovery{Version: v.Version, Resources: described, Freshness: apidiscoveryv2.DiscoveryFreshnessCurrent}
+}
+
+// inOrder sorts by group, and each group's preferred version first. A group has the highest priority of its versions.
+func inOrder(versions map[schema.GroupVersion]Version) []Version {
+	rank := map[string]int32{}
+	for _, v := range versions {
+		rank[v.Group] = max(rank[v.Group], v.GroupPriority)
+	}
+	return slices.SortedFunc(maps.Values(versions), func(a, b Version) int {
+		return cmp.Or(cmp.Compare(rank[b.Group], rank[a.Group]), cmp.Compare(a.Group, b.Group),
+			cmp.Compare(b.Priority, a.Priority), version.CompareKubeAwareVersionStrings(b.Version, a.Version))
 	})
-	return versions, resources
 }
 
 func describe(e endpoint.Endpoint) metav1.APIResource {
@@ -86,7 +105,7 @@ func describe(e endpoint.Endpoint) metav1.APIResource {
 		Verbs: e.Verbs, ShortNames: e.ShortNames, Categories: e.Categories,
 	}
 	if e.Subresource == "" {
-		resource.SingularName = strings.ToLower(e.Kind.Kind)
+		resource.SingularName = cmp.Or(e.Singular, strings.ToLower(e.Kind.Kind))
 	}
 	if e.Kind.GroupVersion() != e.Resource.GroupVersion() {
 		resource.Group, resource.Version = e.Kind.Group, e.Kind.Version

@@ -7,6 +7,7 @@ import (
 	"path"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apiserver/pkg/endpoints/handlers"
 )
 
 // Endpoint is one resource or subresource in one version.
@@ -18,7 +19,9 @@ type Endpoint struct {
 	Hub                    schema.GroupVersion
 	Namespaced             bool
 	ShortNames, Categories []string
-	Verbs                  []string
+	// Singular is the kind in lower case, unless set.
+	Singular string
+	Verbs    []string
 	// Warning, if set, goes with every answer.
 	Warning string
 	// Unwritten names the top-level field that writes here cannot change, and so never own.
@@ -27,6 +30,8 @@ type Endpoint struct {
 	Storage any
 	// Stream, if set, takes every request in Storage's place and may run for as long as it likes.
 	Stream http.Handler
+	// Custom is set for a custom resource. It completes the handlers' scope, and gives it a field manager.
+	Custom func(*handlers.RequestScope) error
 }
 
 // Name is like "pods" or "pods/status".

@@ -52,23 +52,20 @@ type address struct {
 type route struct {
 	Endpoint
 	scope *handlers.RequestScope
+	admit admission.Interface
 }
 
 // NewRouter returns a router for the endpoints. It asks the authorizer only about
 // updates and patches that turn out to create their object.
-func NewRouter(endpoints []Endpoint, schemas managedfields.TypeConverter, rights authorizer.UnconditionalAuthorizer) (*Router, error) {
+func NewRouter(endpoints []Endpoint, schemas managedfields.TypeConverter, rights authorizer.UnconditionalAuthorizer, admit admission.Interface) (*Router, error) {
 	router := &Router{routes: map[address]*route{}}
 	for _, e := range endpoints {
 		if e.Stream != nil {
 			router.routes[address{e.Resource, e.Subresource}] = &route{Endpoint: e}
 			continue
 		}
-		fields, err := e.FieldManager(schemas)
-		if err != nil {
-			return nil, fmt.Errorf("serve %s: %w", e.Name(), err)
-		}
 		table, _ := e.Storage.(rest.TableConvertor)
-		router.routes[address{e.Resource, e.Subresource}] = &route{e, &handlers.RequestScope{
+		scope := &handlers.RequestScope{
 			Namer:               handlers.ContextBasedNaming{Namer: meta.NewAccessor(), ClusterScoped: !e.Namespaced},
 			Serializer:          scheme.Codecs,
 			ParameterCodec:      metav1.ParameterCodec,
@@ -79,14 +76,23 @@ func NewRouter(endpoints []Endpoint, schemas managedfields.TypeConverter, rights
 			UnsafeConvertor:     runtime.UnsafeObjectConvertor(scheme.Scheme),
 			Authorizer:          rights,
 			TableConvertor:      table,
-			FieldManager:        fields,
 			Resource:            e.Resource,
 			Subresource:         e.Subresource,
 			Kind:                e.Kind,
 			MetaGroupVersion:    metav1.SchemeGroupVersion,
 			HubGroupVersion:     e.hub(),
 			MaxRequestBodyBytes: MaxBodyBytes,
-		}}
+		}
+		var err error
+		if e.Custom != nil {
+			err = e.Custom(scope)
+		} else {
+			scope.FieldManager, err = e.FieldManager(schemas)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("serve %s: %w", e.Name(), err)
+		}
+		router.routes[address{e.Resource, e.Subresource}] = &route{e, scope, admit}
 	}
 	return router, nil
 }
@@ -104,6 +110,9 @@ func (e Endpoint) FieldManager(schemas managedfields.TypeConverter) (*managedfie
 }
 
 func (e Endpoint) hub() schema.GroupVersion { return cmp.Or(e.Hub, e.Kind.GroupVersion()) }
+
+// Has says whether a request is for one of the endpoints.
+func (r *Router) Has(info *request.RequestInfo) bool { return r.find(info) != nil }
 
 // Streams says whether a request is for an endpoint with a Stream.
 func (r *Router) Streams(info *request.RequestInfo) bool {
@@ -159,8 +168,6 @@ func (r *route) takes(info *request.RequestInfo) bool {
 
 // handler is called for each request, because the libraries' handlers change what they capture.
 func (r *route) handler(verb string) http.Handler {
-	// Admission is part of the storage, where controllers' writes meet it too.
-	none := admission.NewChainHandler()
 	switch verb {
 	case "get":
 		return handlers.GetResource(r.Storage.(rest.Getter), r.scope)
@@ -168,23 +175,31 @@ func (r *route) handler(verb string) http.Handler {
 		watcher, _ := r.Storage.(rest.Watcher)
 		return handlers.ListResource(r.Storage.(rest.Lister), watcher, r.scope, verb == "watch", watchLifetime)
 	case "update":
-		return handlers.UpdateResource(r.Storage.(rest.Updater), r.scope, none)
+		return handlers.UpdateResource(r.Storage.(rest.Updater), r.scope, r.admit)
 	case "patch":
-		return handlers.PatchResource(r.Storage.(rest.Patcher), r.scope, none, PatchTypes)
+		return handlers.PatchResource(r.Storage.(rest.Patcher), r.scope, r.admit, r.patchTypes())
 	case "delete":
-		return handlers.DeleteResource(r.Storage.(rest.GracefulDeleter), true, r.scope, none)
+		return handlers.DeleteResource(r.Storage.(rest.GracefulDeleter), true, r.scope, r.admit)
 	case "deletecollection":
-		return handlers.DeleteCollection(r.Storage.(rest.CollectionDeleter), true, r.scope, none)
+		return handlers.DeleteCollection(r.Storage.(rest.CollectionDeleter), true, r.scope, r.admit)
 	}
 	action, isAction := r.Storage.(rest.NamedCreater)
 	switch {
 	case !isAction:
-		return handlers.CreateResource(r.Storage.(rest.Creater), r.scope, none) //nolint:misspell // the library's name
+		return handlers.CreateResource(r.Storage.(rest.Creater), r.scope, r.admit) //nolint:misspell // the library's name
 	case r.Subresource == "":
-		return handlers.CreateResource(unnamed{action}, r.scope, none)
+		return handlers.CreateResource(unnamed{action}, r.scope, r.admit)
 	default:
-		return handlers.CreateNamedResource(action, r.scope, none)
+		return handlers.CreateNamedResource(action, r.scope, r.admit)
 	}
+}
+
+// patchTypes leaves out the strategic merge for a custom resource, which has no Go type to tell the strategy.
+func (r *route) patchTypes() []string {
+	if r.Custom == nil {
+		return PatchTypes
+	}
+	return []string{string(types.JSONPatchType), string(types.MergePatchType), string(types.ApplyYAMLPatchType)}
 }
 
 // Refuse answers with an error, as a Status in the encoding that the client asked for.

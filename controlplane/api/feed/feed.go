@@ -12,6 +12,7 @@ import (
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/json"
 
 	"coracle/controlplane/api/scheme"
 	"coracle/controlplane/kinds"
@@ -32,6 +33,9 @@ type source struct {
 	*kinds.Kind
 	codec runtime.Codec
 }
+
+// A decoder reads the stored object at a key.
+type decoder func(key view.Key, stored []byte) (view.Object, error)
 
 // New fills the view with what the store holds now.
 func New(ctx context.Context, from *store.Store, to *view.View) (*Feed, error) {
@@ -64,7 +68,7 @@ func (f *Feed) Run(ctx context.Context) error {
 
 // load replaces the view's stored objects in one step, and keeps those that live only in memory.
 func (f *Feed) load(ctx context.Context) error {
-	var reads []clientv3.Op
+	reads := []clientv3.Op{clientv3.OpGet(scheme.StorageRoot+scheme.CustomPrefix, clientv3.WithPrefix())}
 	for resource := range f.sources {
 		reads = append(reads, clientv3.OpGet(scheme.StorageRoot+resource+"/", clientv3.WithPrefix()))
 	}
@@ -88,16 +92,18 @@ func (f *Feed) load(ctx context.Context) error {
 
 func (f *Feed) apply(revision int64, events []*mvccpb.Event, changes []view.Change) error {
 	for _, event := range events {
-		source, key, wanted := f.locate(string(event.Kv.Key))
-		if !wanted {
+		key, decode := f.locate(string(event.Kv.Key))
+		if decode == nil {
 			continue
 		}
 		change := view.Change{Key: key}
 		if event.Type == clientv3.EventTypePut {
 			var err error
-			if change.Object, err = source.decode(event.Kv); err != nil {
+			if change.Object, err = decode(key, event.Kv.Value); err != nil {
 				return fmt.Errorf("decode the stored %s: %w", key, err)
 			}
+			change.Object.SetManagedFields(nil)
+			change.Object.SetResourceVersion(fmt.Sprint(event.Kv.ModRevision))
 			f.held[key] = struct{}{}
 		} else {
 			delete(f.held, key)
@@ -109,26 +115,33 @@ func (f *Feed) apply(revision int64, events []*mvccpb.Event, changes []view.Chan
 	return nil
 }
 
-func (f *Feed) locate(storeKey string) (source, view.Key, bool) {
-	resource, name, _ := strings.Cut(strings.TrimPrefix(storeKey, scheme.StorageRoot), "/")
-	found, wanted := f.sources[resource]
+// locate returns no decoder for what the view leaves out.
+func (f *Feed) locate(storeKey string) (key view.Key, _ decoder) {
+	path, isCustom := strings.CutPrefix(strings.TrimPrefix(storeKey, scheme.StorageRoot), scheme.CustomPrefix)
+	key.Kind, key.Name, _ = strings.Cut(path, "/")
+	if namespace, name, namespaced := strings.Cut(key.Name, "/"); namespaced {
+		key.Namespace, key.Name = namespace, name
+	}
+	if isCustom {
+		return key, decodeCustom
+	}
+	found, wanted := f.sources[key.Kind]
 	if !wanted {
-		return source{}, view.Key{}, false
+		return key, nil
 	}
-	key := view.Key{Kind: found.Name, Name: name}
-	if found.Namespaced {
-		key.Namespace, key.Name, _ = strings.Cut(name, "/")
-	}
-	return found, key, true
+	key.Kind = found.Name
+	return key, found.decode
 }
 
-func (s source) decode(kv *mvccpb.KeyValue) (view.Object, error) {
-	decoded, _, err := s.codec.Decode(kv.Value, nil, s.New())
+func (s source) decode(_ view.Key, stored []byte) (view.Object, error) {
+	decoded, _, err := s.codec.Decode(stored, nil, s.New())
 	if err != nil {
 		return nil, err
 	}
-	object := decoded.(view.Object)
-	object.SetManagedFields(nil)
-	object.SetResourceVersion(fmt.Sprint(kv.ModRevision))
-	return object, nil
+	return decoded.(view.Object), nil
+}
+
+func decodeCustom(key view.Key, stored []byte) (view.Object, error) {
+	object := &view.Custom{Definition: key.Kind}
+	return object, json.Unmarshal(stored, object)
 }

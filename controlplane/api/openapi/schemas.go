@@ -1,8 +1,6 @@
 package openapi
 
 import (
-	"compress/gzip"
-	"encoding/json"
 	"fmt"
 	"sync"
 
@@ -21,17 +19,8 @@ var Schemas = sync.OnceValue(func() managedfields.TypeConverter {
 })
 
 func loadSchemas() (managedfields.TypeConverter, error) {
-	packed, err := documents.Open("data/schemas.json.gz")
-	if err != nil {
-		return nil, err
-	}
-	defer packed.Close()
-	unpacked, err := gzip.NewReader(packed)
-	if err != nil {
-		return nil, err
-	}
 	var schemas map[string]*spec.Schema
-	if err := json.NewDecoder(unpacked).Decode(&schemas); err != nil {
+	if err := readJSON("schemas.json", &schemas); err != nil {
 		return nil, fmt.Errorf("read the built-in schemas: %w", err)
 	}
 	return managedfields.NewTypeConverter(schemas, false)

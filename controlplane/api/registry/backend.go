@@ -8,6 +8,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/apiserver/pkg/endpoints/request"
 	genericregistry "k8s.io/apiserver/pkg/registry/generic/registry"
@@ -29,11 +30,17 @@ type backend struct {
 }
 
 func newBackend(etcd *store.Store, kind *kinds.Kind) (genericregistry.DryRunnableStorage, error) {
-	codec, versioner := scheme.StorageCodec(kind), storage.APIObjectVersioner{}
-	raw, err := etcd3.New(etcd.Client(), nil, codec, kind.New, kind.NewList, scheme.StorageRoot, "/"+kind.Resource,
-		kind.GroupVersion.WithResource(kind.Resource).GroupResource(), identity.NewEncryptCheckTransformer(),
+	codec := scheme.StorageCodec(kind)
+	kept, err := NewStorage(etcd, codec, kind.New, kind.NewList, "/"+kind.Resource, kind.GroupVersion.WithResource(kind.Resource).GroupResource())
+	return genericregistry.DryRunnableStorage{Storage: kept, Codec: codec}, err
+}
+
+// NewStorage keeps a resource's objects under a prefix, which starts with a slash.
+func NewStorage(etcd *store.Store, codec runtime.Codec, newObject, newList func() runtime.Object, prefix string, resource schema.GroupResource) (storage.Interface, error) {
+	versioner := storage.APIObjectVersioner{}
+	raw, err := etcd3.New(etcd.Client(), nil, codec, newObject, newList, scheme.StorageRoot, prefix, resource, identity.NewEncryptCheckTransformer(),
 		etcd3.NewDefaultLeaseManagerConfig(), etcd3.NewDefaultDecoder(codec, versioner), versioner)
-	return genericregistry.DryRunnableStorage{Storage: backend{raw, etcd}, Codec: codec}, err
+	return backend{raw, etcd}, err
 }
 
 func (b backend) Watch(ctx context.Context, key string, options storage.ListOptions) (watch.Interface, error) {

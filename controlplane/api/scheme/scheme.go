@@ -56,6 +56,9 @@ func (d storedDecoder) Decode(data []byte, defaults *schema.GroupVersionKind, in
 // the namespace if there is one, and the name.
 const StorageRoot = "/registry/"
 
+// CustomPrefix comes before the resource in the key of a custom object, which is its definition's name.
+const CustomPrefix = "custom/"
+
 func build() *runtime.Scheme {
 	s := runtime.NewScheme()
 	for _, kind := range kinds.All() {

@@ -1,17 +1,20 @@
 // Package garbage deletes objects whose owners are gone, and carries out
 // foreground and orphaning deletions. It can trust an owner's absence because the
-// view is one state of all kinds; an owner of a kind that is not stored counts as alive.
+// view is one state of all kinds; an owner of a kind that is neither built in nor
+// defined counts as alive.
 package garbage
 
 import (
 	"slices"
 
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"coracle/controlplane/controllers/definition"
 	"coracle/controlplane/kinds"
 	"coracle/controlplane/plan"
 	"coracle/controlplane/view"
@@ -20,10 +23,10 @@ import (
 // collector knows, for each stored kind, whether it is namespaced.
 type collector map[schema.GroupKind]bool
 
-// Controller collects objects of the stored kinds.
+// Controller collects custom objects and those of the stored kinds.
 func Controller(stored []*kinds.Kind) plan.Controller {
 	c := collector{}
-	var names []string
+	names := []string{view.AnyCustomKind}
 	for _, kind := range stored {
 		c[kind.GroupVersion.WithKind(kind.Name).GroupKind()] = kind.Namespaced
 		names = append(names, kind.Name)
@@ -76,11 +79,16 @@ func (c collector) collect(r *view.Reader, object view.Object) (p plan.Plan) {
 
 // owner returns nil for an owner that is gone. Known is false when there is no telling.
 func (c collector) owner(r *view.Reader, object view.Object, ref metav1.OwnerReference) (owner view.Object, known bool) {
-	namespaced, stored := c[schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).GroupKind()]
+	kind, key := schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).GroupKind(), view.Key{Kind: ref.Kind, Name: ref.Name}
+	namespaced, stored := c[kind]
+	if !stored {
+		if crd := definition.Of(r, kind); crd != nil {
+			key.Kind, namespaced, stored = crd.Name, crd.Spec.Scope == apiextensionsv1.NamespaceScoped, true
+		}
+	}
 	if !stored || namespaced && object.GetNamespace() == "" {
 		return nil, false
 	}
-	key := view.Key{Kind: ref.Kind, Name: ref.Name}
 	if namespaced {
 		key.Namespace = object.GetNamespace()
 	}

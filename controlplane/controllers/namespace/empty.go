@@ -11,6 +11,7 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"coracle/controlplane/kinds"
 	"coracle/controlplane/plan"
@@ -20,10 +21,19 @@ import (
 // emptier holds the stored kinds by name.
 type emptier map[string]*kinds.Kind
 
-func (e emptier) kindOf(object view.Object) *kinds.Kind { return e[view.KeyOf(object).Kind] }
+// resourceOf returns nothing for an object that is only in memory.
+func (e emptier) resourceOf(object view.Object) schema.GroupResource {
+	if custom, is := object.(*view.Custom); is {
+		return schema.ParseGroupResource(custom.Definition)
+	}
+	if kind := e[view.KeyOf(object).Kind]; kind != nil {
+		return kind.GroupVersion.WithResource(kind.Resource).GroupResource()
+	}
+	return schema.GroupResource{}
+}
 
 func (e emptier) contents(r *view.Reader, namespace string) []view.Object {
-	return slices.DeleteFunc(view.InNamespace[view.Object](r, namespace), func(object view.Object) bool { return e.kindOf(object) == nil })
+	return slices.DeleteFunc(view.InNamespace[view.Object](r, namespace), func(object view.Object) bool { return e.resourceOf(object).Empty() })
 }
 
 func (e emptier) empty(pass plan.Pass, namespace *corev1.Namespace) (p plan.Plan) {
@@ -56,8 +66,8 @@ func isPod(object view.Object) bool {
 }
 
 func (e emptier) makesPods(object view.Object) bool {
-	kind := e.kindOf(object)
-	return kind.GroupVersion.Group == appsv1.GroupName || kind.GroupVersion.Group == batchv1.GroupName || kind.Name == "ReplicationController"
+	resource := e.resourceOf(object)
+	return resource.Group == appsv1.GroupName || resource.Group == batchv1.GroupName || resource == corev1.Resource("replicationcontrollers")
 }
 
 func remove(objects []view.Object) (p plan.Plan) {
@@ -73,8 +83,8 @@ func remove(objects []view.Object) (p plan.Plan) {
 func (e emptier) report(namespace *corev1.Namespace, contents []view.Object, now time.Time) (p plan.Plan) {
 	resources, finalizers := map[string]int{}, map[string]int{}
 	for _, object := range contents {
-		if kind := e.kindOf(object); object.GetDeletionTimestamp() != nil {
-			resources[kind.Resource+"."+kind.GroupVersion.Group]++
+		if resource := e.resourceOf(object); object.GetDeletionTimestamp() != nil {
+			resources[resource.Resource+"."+resource.Group]++
 			for _, finalizer := range object.GetFinalizers() {
 				finalizers[finalizer]++
 			}

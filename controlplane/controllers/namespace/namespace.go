@@ -15,7 +15,7 @@ import (
 
 const rootCertificateName = "kube-root-ca.crt"
 
-// Controller publishes the certificate, which is in PEM, and deletes objects of the stored kinds.
+// Controller publishes the certificate, which is in PEM, and deletes custom objects and those of the stored kinds.
 func Controller(certificate []byte, stored []*kinds.Kind) plan.Controller {
 	e := emptier{}
 	for _, kind := range stored {

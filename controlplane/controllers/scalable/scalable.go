@@ -28,8 +28,9 @@ func Find(r *view.Reader, apiVersion, kind, namespace, name string) *Workload {
 			replicas, _, selector := stored.Scale.Get(object.(runtime.Object))
 			return &Workload{object, replicas, selector, stored.Scale}
 		}
+		return nil
 	}
-	return nil
+	return findCustom(r, schema.GroupKind{Group: group, Kind: kind}, namespace, name)
 }
 
 // Resized returns a copy of the object with a new replica count.

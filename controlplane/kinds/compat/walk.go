@@ -2,6 +2,7 @@ package compat
 
 import (
 	"reflect"
+	"slices"
 	"strings"
 	"sync"
 
@@ -48,14 +49,15 @@ func find(object any, report func(*rule, *field.Path)) {
 
 var ephemeralContainer = reflect.TypeFor[corev1.EphemeralContainerCommon]()
 
-func routeOf(t reflect.Type) (steps route) {
+// routeOf does not follow a type into itself: only a definition's schema does that, and no rule is about it.
+func routeOf(t reflect.Type, within ...reflect.Type) (steps route) {
 	for t.Kind() == reflect.Pointer || t.Kind() == reflect.Slice {
 		t = t.Elem()
 	}
 	if t == ephemeralContainer {
 		t = reflect.TypeFor[corev1.Container]()
 	}
-	if t.Kind() != reflect.Struct {
+	if t.Kind() != reflect.Struct || slices.Contains(within, t) {
 		return nil
 	}
 	for declared := range t.Fields() {
@@ -63,7 +65,7 @@ func routeOf(t reflect.Type) (steps route) {
 		if !tagged || name == "status" {
 			continue
 		}
-		if s := (step{declared.Index[0], name, checksOf(t, name), routeOf(declared.Type)}); len(s.checks)+len(s.next) > 0 {
+		if s := (step{declared.Index[0], name, checksOf(t, name), routeOf(declared.Type, append(within, t)...)}); len(s.checks)+len(s.next) > 0 {
 			steps = append(steps, s)
 		}
 	}

@@ -24,6 +24,14 @@ StorageClass: {provisioner: coracle/local}
 HorizontalPodAutoscaler: {spec: {maxReplicas: 3, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: other}}}
 PodDisruptionBudget: {spec: {minAvailable: 1}}
 PriorityClass: {value: 5}
+CustomResourceDefinition:
+  metadata: {name: widgets.example.com}
+  spec:
+    group: example.com
+    scope: Namespaced
+    names: {plural: widgets, kind: Widget}
+    versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]
+APIService: {metadata: {name: v1.example.org}, spec: {group: example.org, version: v1, groupPriorityMinimum: 1, versionPriority: 1, service: {namespace: a, name: b}}}
 Lease: {spec: {holderIdentity: me}}
 Role: &role {rules: [{apiGroups: [""], resources: [pods], verbs: [get]}]}
 ClusterRole: *role
