@@ -106,7 +106,9 @@ func (a *agent) start(ctx context.Context, parts *errgroup.Group, address netip.
 		return nil
 	}
 	settings := a.link.Settings()
-	a.network, err = network.New(network.Config{NodeName: a.Name, NodeIP: address, Settings: settings, RunDir: a.RunDir, OnBlocked: a.status.Blocked}, a.log)
+	a.network, err = network.New(network.Config{
+		NodeName: a.Name, NodeIP: address, Settings: settings, RunDir: a.RunDir, OnBlocked: a.status.Blocked, OnAddress: a.link.ReportAddress,
+	}, a.log)
 	if err != nil {
 		return err
 	}
@@ -129,6 +131,7 @@ func (a *agent) start(ctx context.Context, parts *errgroup.Group, address netip.
 	parts.Go(func() error { return a.network.Run(ctx) })
 	parts.Go(func() error { return a.pods.Run(ctx) })
 	parts.Go(func() error { return each(ctx, a.link.RoutesChanged, func() error { return a.applyRoutes(settings) }) })
+	parts.Go(func() error { return each(ctx, a.link.PoliciesChanged, a.applyPolicies) })
 	parts.Go(func() error { return each(ctx, a.link.PodsChanged, a.assignPods) })
 	parts.Go(func() error { return each(ctx, a.link.ArchivesChanged, func() error { return a.importArchives(ctx) }) })
 	parts.Go(func() error { return each(ctx, a.link.DiscardedChanged, a.removeVolumes) })

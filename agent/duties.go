@@ -49,8 +49,20 @@ func (a *agent) applyRoutes(builtFor *proto.Settings) error {
 	return nil
 }
 
+func (a *agent) applyPolicies() error {
+	if err := a.network.ApplyPolicies(a.link.TakePolicies); err != nil {
+		a.log.Warn("network policies not applied yet", "cause", err)
+	}
+	return nil
+}
+
 func (a *agent) assignPods() error {
-	if all := a.link.Assignments(); a.fence.Assign(all) && !a.draining.Load() {
+	all := a.link.Assignments()
+	// Taken after the pods, the policies are never older than any of them.
+	if err := a.applyPolicies(); err != nil {
+		return err
+	}
+	if a.fence.Assign(all) && !a.draining.Load() {
 		a.pods.Assign(all)
 	}
 	return nil

@@ -37,3 +37,4 @@ Role: &role {rules: [{apiGroups: [""], resources: [pods], verbs: [get]}]}
 ClusterRole: *role
 RoleBinding: &binding {roleRef: {kind: ClusterRole, name: x}, subjects: [{kind: User, name: ann}, {kind: ServiceAccount, namespace: kinds, name: x}]}
 ClusterRoleBinding: *binding
+NetworkPolicy: {spec: {podSelector: {}}}
