@@ -11,7 +11,6 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/rest"
 
-	"coracle/lab"
 	"coracle/lab/chaos"
 )
 
@@ -39,8 +38,7 @@ cluster is kubectl's current one, and the faults are kill-node and kill-pod.`,
 		Example: `  sudo coracle chaos
   sudo coracle chaos --seed 7 --kinds kill-node,kill-pod --max-heal 5s --json
   coracle chaos --kill-command 'vagrant halt -f {}' --start-command 'vagrant up {}'`,
-		Args:    needs(0, 0),
-		PreRunE: addSystemPath,
+		Args: needs(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if !cmd.Flags().Changed("seed") {
 				f.Seed = rand.Uint64N(1e6)
@@ -58,7 +56,6 @@ cluster is kubectl's current one, and the faults are kill-node and kill-pod.`,
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&f.lab, "name", lab.DefaultName, "the lab's name")
 	flags.StringVarP(&f.namespace, "namespace", "n", "", "watch, call and kill pods only in this namespace (default: all)")
 	flags.Uint64Var(&f.Seed, "seed", 0, "repeat the series that this seed gave (default: a new one)")
 	flags.IntVar(&f.Faults, "faults", 9, "how many faults")
@@ -76,9 +73,10 @@ cluster is kubectl's current one, and the faults are kill-node and kill-pod.`,
 	flags.BoolVar(&f.json, "json", false, "print the report as JSON, and the timeline to standard error")
 	flags.BoolVar(&f.dryRun, "dry-run", false, "only list the faults")
 	f.loadKubeconfig = kubeconfigFlags(cmd)
-	for _, pair := range [][]string{{"faults", "duration"}, {"dry-run", "duration"}, {"dry-run", "json"}, {"name", "kill-command"}} {
+	for _, pair := range [][]string{{"faults", "duration"}, {"dry-run", "duration"}, {"dry-run", "json"}} {
 		cmd.MarkFlagsMutuallyExclusive(pair...)
 	}
+	f.offerLab(cmd)
 	return cmd
 }
 
@@ -130,16 +128,7 @@ func (f *chaosFlags) target() (*rest.Config, []chaos.Kind, error) {
 		config, err := f.loadKubeconfig()
 		return config, nil, err
 	}
-	l, err := lab.Open(f.lab)
-	if err != nil {
-		return nil, nil, err
-	}
-	kinds, err := chaos.LabKinds(l)
-	if err != nil {
-		return nil, nil, err
-	}
-	config, err := l.ClientConfig()
-	return config, kinds, err
+	return f.labTarget()
 }
 
 func (f *chaosFlags) run(cmd *cobra.Command) error {

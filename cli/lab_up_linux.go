@@ -53,7 +53,7 @@ Returns when every node is Ready, with the lab as kubectl's current context.`,
 	flags.TextVar(&options.Ranges.Pods, "pod-range", netip.MustParsePrefix("10.244.0.0/16"), "the `range` of the pods' addresses")
 	flags.TextVar(&options.Ranges.Services, "service-range", netip.MustParsePrefix("10.96.0.0/16"), "the `range` of the Services' addresses")
 	flags.DurationVar(&options.LostAfter, "node-lost-after", 0, "the silence after which a node is NotReady, which scales all failure timers (default 3s)")
-	flags.StringVar(&agentConfig, "agent-config", "", "a `file` to be every node's /etc/coracle/agent.yaml")
+	flags.StringVar(&agentConfig, "agent-config", "", "a `file` to be every node's /etc/coracle/coracle.yaml")
 	flags.StringSliceVar(&nameservers, "dns", nil, "the `address` of a name server for outside names (default: this machine's)")
 	return cmd
 }

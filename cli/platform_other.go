@@ -2,7 +2,14 @@
 
 package cli
 
-import "github.com/spf13/cobra"
+import (
+	"errors"
+
+	"github.com/spf13/cobra"
+	"k8s.io/client-go/rest"
+
+	"coracle/lab/chaos"
+)
 
 const examples = `  coracle kubectl create deployment web --image=nginx --replicas=3
   coracle chaos --kill-command 'vagrant halt -f {}' --start-command 'vagrant up {}'`
@@ -10,3 +17,9 @@ const examples = `  coracle kubectl create deployment web --image=nginx --replic
 func startUp() {}
 
 func platformCommands() []*cobra.Command { return nil }
+
+func (f *chaosFlags) offerLab(*cobra.Command) {}
+
+func (f *chaosFlags) labTarget() (*rest.Config, []chaos.Kind, error) {
+	return nil, nil, errors.New("labs run only on Linux; give --kill-command and --start-command")
+}

@@ -7,7 +7,6 @@ import (
 	"net/netip"
 	"net/url"
 	"path/filepath"
-	"slices"
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
@@ -16,6 +15,8 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/tools/clientcmd/api"
+
+	"coracle/internal/nodeready"
 )
 
 // serverFile is one of those that a server writes.
@@ -77,7 +78,7 @@ func (l *Lab) Readiness(ctx context.Context) map[string]bool {
 		defer mutex.Unlock()
 		readiness[server.Name] = err == nil
 		for _, node := range nodes {
-			readiness[node.Name] = NodeReady(&node)
+			readiness[node.Name] = nodeready.Is(&node)
 		}
 		return nil
 	})
@@ -97,11 +98,4 @@ func (l *Lab) listNodes(ctx context.Context, server *Host) ([]corev1.Node, error
 		return nil, err
 	}
 	return nodes.Items, nil
-}
-
-// NodeReady reports whether the node's Ready condition is true.
-func NodeReady(node *corev1.Node) bool {
-	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
-		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-	})
 }

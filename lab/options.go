@@ -20,7 +20,7 @@ type Options struct {
 	Ranges      Ranges
 	LostAfter   time.Duration // the silence after which a node is NotReady; 0 is the server's default
 	Binaries    string        // the folder with coracle-server and coracle-agent
-	AgentConfig []byte        // every node's /etc/coracle/agent.yaml, unless nil
+	AgentConfig []byte        // every node's /etc/coracle/coracle.yaml, unless nil
 	Nameservers []netip.Addr  // none: the machine's
 	Kubeconfig  string        // the file that gets the lab's context
 	Progress    func(step string)

@@ -12,6 +12,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
+
+	"coracle/internal/nodeready"
 )
 
 const (
@@ -95,7 +97,7 @@ func (l *Lab) awaitNodes(ctx context.Context, progress func(string)) error {
 	observe := func(node *corev1.Node) (done bool) {
 		podRange, err := netip.ParsePrefix(node.Spec.PodCIDR)
 		i := slices.IndexFunc(waiting, func(h *Host) bool { return h.Name == node.Name })
-		if err == nil && i >= 0 && NodeReady(node) {
+		if err == nil && i >= 0 && nodeready.Is(node) {
 			waiting[i].PodRange = podRange
 			waiting = slices.Delete(waiting, i, i+1)
 			progress(node.Name + " is Ready")

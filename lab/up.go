@@ -104,7 +104,7 @@ func (l *Lab) makeDisks(agentConfig []byte) error {
 	if agentConfig == nil {
 		return nil
 	}
-	return l.give(l.WithRole(Node), "agent.yaml", agentConfig)
+	return l.give(l.WithRole(Node), "coracle.yaml", agentConfig)
 }
 
 // handOut copies a token from the first server, once it has written it.

@@ -10,6 +10,7 @@ import (
 	"os"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -25,7 +26,27 @@ const (
 // document is the file's content. Its other keys are left for their flags to parse.
 type document struct {
 	Registries map[string]Registry `yaml:"registries"`
-	Others     map[string]string   `yaml:",inline"`
+	Others     map[string]scalar   `yaml:",inline"`
+}
+
+// scalar is a value as it was written, or nested if it is a list or a map.
+type scalar string
+
+const nested scalar = "\x00"
+
+func (s *scalar) UnmarshalYAML(decode func(any) error) error {
+	if decode((*string)(s)) != nil {
+		*s = nested
+	}
+	return nil
+}
+
+func (s scalar) assignTo(flag *pflag.Flag) error {
+	var yes bool
+	if flag.Value.Type() == "bool" && yaml.Unmarshal([]byte(s), &yes) == nil {
+		s = scalar(strconv.FormatBool(yes))
+	}
+	return flag.Value.Set(string(s))
 }
 
 // Read takes from a file every setting that no flag has given. An empty path
@@ -88,7 +109,10 @@ func (s *Settings) take(text []byte) error {
 		if value == "" {
 			continue
 		}
-		if flag.Value.Set(value) != nil {
+		if value == nested {
+			return fmt.Errorf("%s takes one value, not a list or further keys", key)
+		}
+		if value.assignTo(flag) != nil {
 			return fmt.Errorf("%s cannot be %q; write it like %s", key, value, example(flag))
 		}
 	}
@@ -112,7 +136,7 @@ func (s *Settings) flagsByKey() map[string]*pflag.Flag {
 func parse(text []byte) (all document, err error) {
 	decoder := yaml.NewDecoder(bytes.NewReader(text))
 	decoder.SetStrict(true)
-	all = document{Registries: map[string]Registry{}, Others: map[string]string{}}
+	all = document{Registries: map[string]Registry{}, Others: map[string]scalar{}}
 	for {
 		var next document
 		if err := decoder.Decode(&next); errors.Is(err, io.EOF) {
@@ -146,7 +170,7 @@ func inPlainWords(err error) error {
 	for pattern, plain := range map[string]string{
 		`field (.*) not found in type .*`:           `unknown key "$1"; a registry has ca, mirrors and plainHTTP`,
 		`(?:field|key) "?(.*?)"? already set in.*`:  `"$1" is set twice`,
-		`(?s)cannot unmarshal .* into string`:       `only registries holds a list or further keys; check the key's spelling and the indentation`,
+		`(?s)cannot unmarshal .* into string`:       `one value goes here, not a list or further keys`,
 		`(?s)cannot unmarshal .* into \[\]string`:   `mirrors is a list; write it like ["https://mirror.example.com"]`,
 		`(?s)cannot unmarshal .* into bool`:         `write true or false`,
 		`(?s)cannot unmarshal .* into .*settings.*`: `write each setting as "key: value"`,

@@ -58,7 +58,7 @@ func withoutMarked(text []byte, prefix string) (rest []byte) {
 func valueIn(text []byte, name string) string {
 	content, err := parse(text)
 	value, flag := content.Others[keyOf(name)], New().flags.Lookup(name)
-	if err != nil || value == "" || flag.Value.Set(value) != nil {
+	if err != nil || value == "" || value.assignTo(flag) != nil {
 		return ""
 	}
 	return flag.Value.String()
@@ -66,7 +66,7 @@ func valueIn(text []byte, name string) string {
 
 // quoted leaves a value bare if YAML reads it back as it is.
 func quoted(value string) string {
-	if content, err := parse([]byte("key: " + value)); err == nil && content.Others["key"] == value {
+	if content, err := parse([]byte("key: " + value)); err == nil && content.Others["key"] == scalar(value) {
 		return value
 	}
 	return strconv.Quote(value)

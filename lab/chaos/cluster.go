@@ -19,7 +19,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/kubectl/pkg/util/podutils"
 
-	"coracle/lab"
+	"coracle/internal/nodeready"
 )
 
 const (
@@ -86,7 +86,7 @@ func (c *Cluster) observe(ctx context.Context) (snapshot, error) {
 	}
 	s := snapshot{nodes: map[string]bool{}, workloads: map[string]workload{}, stalled: waited > stallTime}
 	for _, node := range nodes.Items {
-		s.nodes[node.Name] = lab.NodeReady(&node)
+		s.nodes[node.Name] = nodeready.Is(&node)
 	}
 	add := func(kind string, meta metav1.ObjectMeta, selector *metav1.LabelSelector, wanted int32) {
 		name := kind + "/" + meta.Name

@@ -6,42 +6,8 @@ import (
 	"fmt"
 	"os/exec"
 	"strings"
-	"syscall"
 	"time"
-
-	"coracle/lab"
 )
-
-// LabKinds are the faults of a lab's hosts. It refuses a lab that has one
-// already, which mending would undo behind the user's back.
-func LabKinds(l *lab.Lab) ([]Kind, error) {
-	names := map[lab.Role][]string{}
-	for _, h := range l.Hosts {
-		if h.State() != lab.Healthy {
-			return nil, fmt.Errorf("host %s is %s; first run %s, %s or %s", h.Name, h.State(), l.Hint("start"), l.Hint("resume"), l.Hint("heal"))
-		}
-		names[h.Role] = append(names[h.Role], h.Name)
-	}
-	onHost := func(do func([]string) error) func(context.Context, string) error {
-		return func(_ context.Context, host string) error { return do([]string{host}) }
-	}
-	back := map[lab.Role]func(context.Context, string) bool{lab.Server: func(ctx context.Context, server string) bool {
-		ctx, cancel := context.WithTimeout(ctx, apiTimeout)
-		defer cancel()
-		return l.Readiness(ctx)[server]
-	}}
-	var kinds []Kind
-	for _, role := range []lab.Role{lab.Node, lab.Server} {
-		kinds = append(kinds,
-			Kind{"kill-" + string(role), names[role], onHost(l.Kill), onHost(l.Start), "start", back[role]},
-			Kind{"pause-" + string(role), names[role], onHost(l.Pause), onHost(l.Resume), "resume", back[role]},
-			Kind{"cut-" + string(role), names[role], onHost(l.Cut), onHost(l.Heal), "heal", back[role]})
-	}
-	return append(kinds,
-		Kind{Name: "kill-agent", Targets: names[lab.Node], Break: func(_ context.Context, node string) error { return l.CrashAgent(node) }},
-		Kind{Name: "kill-containerd", Targets: names[lab.Node], Break: func(_ context.Context, node string) error { return l.CrashContainerd(node) }},
-	), nil
-}
 
 // CommandKind switches nodes off and on with the user's shell commands.
 func CommandKind(nodes []string, kill, start string) Kind {
@@ -52,18 +18,10 @@ const commandTimeout = 10 * time.Minute
 
 // shellCommand runs a command with the node's name in place of {}, or else at its end.
 func shellCommand(command string) func(context.Context, string) error {
-	// The name goes in as an argument, so that the shell never reads it as code.
-	script := strings.ReplaceAll(command, "{}", `"$1"`)
-	if script == command {
-		script += ` "$1"`
-	}
 	return func(ctx context.Context, node string) error {
 		ctx, cancel := context.WithTimeout(ctx, commandTimeout)
 		defer cancel()
-		cmd := exec.CommandContext(ctx, "sh", "-c", script, "sh", node)
-		// In a group of its own, it is not stopped half way by the user's ^C.
-		cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-		cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
+		cmd := inShell(ctx, command, node)
 		// A command that starts a VM may leave it holding the output open.
 		cmd.WaitDelay = time.Second
 		if output, err := cmd.CombinedOutput(); err != nil && !errors.Is(err, exec.ErrWaitDelay) {

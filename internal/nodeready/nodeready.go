@@ -1,0 +1,15 @@
+// Package nodeready reads a Node's Ready condition.
+package nodeready
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// Is reports whether the node's Ready condition is true.
+func Is(node *corev1.Node) bool {
+	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
+	})
+}
