@@ -24,6 +24,7 @@ import (
 	"coracle/agent/notice"
 	"coracle/agent/pods"
 	"coracle/agent/runtime"
+	"coracle/agent/scrapeport"
 	"coracle/agent/sessions"
 	"coracle/agent/teardown"
 	"coracle/internal/datadir"
@@ -54,6 +55,7 @@ type agent struct {
 	started chan struct{} // closed once the fields below are set
 	network *network.Network
 	pods    *pods.Manager
+	address netip.Addr
 }
 
 // Run runs the node until ctx ends or a part fails.
@@ -94,6 +96,10 @@ func Run(ctx context.Context, log *slog.Logger, config Config) error {
 	parts.Go(func() error { return a.runtime.Run(ctx) })
 	parts.Go(func() error { return a.stayConnected(ctx) })
 	parts.Go(func() error { return notice.Serve(ctx, a.RunDir, a.shutDown) })
+	parts.Go(func() error {
+		scrapeport.Run(ctx, log, config.Name, a.link.Relay)
+		return nil
+	})
 	parts.Go(func() error { return a.start(ctx, parts, address, node.Status.Allocatable) })
 	return parts.Wait()
 }
@@ -127,6 +133,7 @@ func (a *agent) start(ctx context.Context, parts *errgroup.Group, address netip.
 		return err
 	}
 	a.runtime.Images.OnImport(a.pods.ImagesChanged)
+	a.address = address
 	close(a.started)
 	parts.Go(func() error { return a.network.Run(ctx) })
 	parts.Go(func() error { return a.pods.Run(ctx) })
@@ -141,7 +148,7 @@ func (a *agent) start(ctx context.Context, parts *errgroup.Group, address netip.
 func (a *agent) serveSession(ctx context.Context, request *proto.SessionRequest, stream proto.Gateway_SessionClient) error {
 	select {
 	case <-a.started:
-		return sessions.Serve(ctx, a.runtime, a.dialPod, request, stream)
+		return sessions.Serve(ctx, a.runtime, sessions.Dialers{Loopback: a.dialPod, Address: a.dialPodAddress}, request, stream)
 	case <-ctx.Done():
 		return ctx.Err()
 	}

@@ -119,3 +119,20 @@ func (a *agent) dialPod(ctx context.Context, pod types.UID, port int32) (net.Con
 	}
 	return a.network.Dial(ctx, string(pod), port)
 }
+
+// dialPodAddress connects from the node, so a port that is open only on the pod's loopback stays private.
+func (a *agent) dialPodAddress(ctx context.Context, pod types.UID, port int32) (net.Conn, error) {
+	var address netip.Addr
+	if assigned := a.link.Assignments()[pod].Pod; assigned != nil && assigned.Spec.HostNetwork {
+		address = a.address
+	}
+	for _, attachment := range a.network.Attachments() {
+		if attachment.UID == string(pod) {
+			address = attachment.IP
+		}
+	}
+	if !address.IsValid() {
+		return nil, fmt.Errorf("pod %s has no network on this node", pod)
+	}
+	return (&net.Dialer{Timeout: 30 * time.Second}).DialContext(ctx, "tcp", netip.AddrPortFrom(address, uint16(port)).String())
+}

@@ -13,6 +13,7 @@ import (
 
 	"coracle/controlplane/admin"
 	"coracle/controlplane/api"
+	"coracle/controlplane/api/endpoint"
 	"coracle/controlplane/api/feed"
 	"coracle/controlplane/archives"
 	"coracle/controlplane/controllers"
@@ -21,11 +22,13 @@ import (
 	"coracle/controlplane/fence/ledger"
 	"coracle/controlplane/gateway"
 	"coracle/controlplane/loop"
+	"coracle/controlplane/nodeapi"
 	"coracle/controlplane/store"
 	"coracle/controlplane/streams"
 	"coracle/controlplane/tokens"
 	"coracle/controlplane/view"
 	"coracle/internal/burst"
+	"coracle/internal/liveness"
 	"coracle/internal/retry"
 )
 
@@ -82,12 +85,13 @@ func (t *tenure) start(ctx context.Context, parts *errgroup.Group) error {
 		return err
 	}
 	book := &tokens.Book{Store: t.store, Authority: t.authority}
-	handlers := &streams.Handlers{}
 	management := &admin.Admin{Store: t.store, Authority: t.authority, Archives: t.archives(), Peers: t.peers, Tokens: book, Enrolments: enrolled}
+	handlers, nodes := &streams.Handlers{}, &nodeapi.Nodes{}
 	apiServer, err := api.New(api.Config{
 		Store: t.store, View: t.view, Address: t.Address, ServiceRange: t.ServiceRange,
 		TokenKey: t.authority.TokenKey, CACertificate: t.authority.CertificatePEM,
 		PodStreams: handlers.PodSubresources(), Extension: management.Handler(handlers.Extensions()), Forward: handlers.Forward,
+		Metrics: &t.metrics, More: []endpoint.Endpoint{nodes.Endpoint()},
 	})
 	if err != nil {
 		return err
@@ -109,7 +113,10 @@ func (t *tenure) start(ctx context.Context, parts *errgroup.Group) error {
 		View: t.view, Writer: apiServer, Settle: t.confirm, Events: recorder, Authority: t.authority, Archives: images, Servers: t.peers.Addresses,
 		Tokens: book, Enrolments: enrolled, Shared: t.shared(),
 		MintToken: apiServer.PodToken, PodRange: t.PodRange, ServiceRange: t.ServiceRange, Domain: domain, LostAfter: t.LostAfter, Fence: fence, Log: t.log,
+		AnswerFor: nodes.Direct(apiServer.Identities()),
 	})
+	nodes.Gateway = handlers.Gateway
+	defer t.metrics.BeActive(t.view)()
 	parts.Go(func() error {
 		all := controllers.All(controllers.Config{CACertificate: t.authority.CertificatePEM, Fence: fence})
 		loop.Loop{View: t.view, Writer: apiServer, Settle: t.settle, Events: recorder, Log: t.log}.Run(ctx, append(all, apiServer.Controllers()...))
@@ -147,7 +154,7 @@ func (t *tenure) serveAPI(ctx context.Context, handler http.Handler) error {
 	t.log.Info("serving the API", "address", t.Address)
 	t.answering.Raise()
 	web := &http.Server{
-		Handler: handler,
+		Handler: liveness.Before(handler),
 		TLSConfig: t.authority.ServingTLSAs(func() []string {
 			return append(t.peers.Addresses(), t.ServiceRange.Addr().Next().String(),
 				"127.0.0.1", "localhost", "kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc."+domain)

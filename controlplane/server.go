@@ -17,6 +17,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"coracle/controlplane/monitoring"
 	"coracle/controlplane/pki"
 	"coracle/controlplane/servers"
 	"coracle/controlplane/store"
@@ -38,6 +39,7 @@ type server struct {
 	api, agents *switchboard.Board
 	// answering is raised once callers of the API get an answer, from this server or through it.
 	answering wakeup.Signal
+	metrics   monitoring.Metrics
 }
 
 // Run serves until ctx ends or a part fails.
@@ -120,6 +122,7 @@ func (s *server) run(ctx context.Context) (err error) {
 	parts.Go(func() error { return s.peers.CheckVersions(ctx) })
 	parts.Go(func() error { return s.renewFiles(ctx) })
 	parts.Go(func() error { return s.followLeader(ctx) })
+	parts.Go(func() error { return s.serveMonitoring(ctx) })
 	parts.Go(func() error {
 		if err := s.store.Enrol(ctx, s.peers.Peering.Address); err != nil {
 			return err

@@ -1924,6 +1924,9 @@ type SessionRequest struct {
 	//	*SessionRequest_Exec
 	//	*SessionRequest_Attach
 	//	*SessionRequest_ForwardPort
+	//	*SessionRequest_ProxyPort
+	//	*SessionRequest_Snapshot
+	//	*SessionRequest_Check
 	Action        isSessionRequest_Action `protobuf_oneof:"action"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2023,6 +2026,33 @@ func (x *SessionRequest) GetForwardPort() int32 {
 	return 0
 }
 
+func (x *SessionRequest) GetProxyPort() int32 {
+	if x != nil {
+		if x, ok := x.Action.(*SessionRequest_ProxyPort); ok {
+			return x.ProxyPort
+		}
+	}
+	return 0
+}
+
+func (x *SessionRequest) GetSnapshot() bool {
+	if x != nil {
+		if x, ok := x.Action.(*SessionRequest_Snapshot); ok {
+			return x.Snapshot
+		}
+	}
+	return false
+}
+
+func (x *SessionRequest) GetCheck() bool {
+	if x != nil {
+		if x, ok := x.Action.(*SessionRequest_Check); ok {
+			return x.Check
+		}
+	}
+	return false
+}
+
 type isSessionRequest_Action interface {
 	isSessionRequest_Action()
 }
@@ -2045,6 +2075,21 @@ type SessionRequest_ForwardPort struct {
 	ForwardPort int32 `protobuf:"varint,7,opt,name=forward_port,json=forwardPort,proto3,oneof"`
 }
 
+type SessionRequest_ProxyPort struct {
+	// A TCP port at the pod's address.
+	ProxyPort int32 `protobuf:"varint,8,opt,name=proxy_port,json=proxyPort,proto3,oneof"`
+}
+
+type SessionRequest_Snapshot struct {
+	// These two name no pod. The output is one encoded Snapshot.
+	Snapshot bool `protobuf:"varint,9,opt,name=snapshot,proto3,oneof"`
+}
+
+type SessionRequest_Check struct {
+	// The result says whether the agent is well. False asks only whether it answers.
+	Check bool `protobuf:"varint,10,opt,name=check,proto3,oneof"`
+}
+
 func (*SessionRequest_Logs) isSessionRequest_Action() {}
 
 func (*SessionRequest_Exec) isSessionRequest_Action() {}
@@ -2052,6 +2097,12 @@ func (*SessionRequest_Exec) isSessionRequest_Action() {}
 func (*SessionRequest_Attach) isSessionRequest_Action() {}
 
 func (*SessionRequest_ForwardPort) isSessionRequest_Action() {}
+
+func (*SessionRequest_ProxyPort) isSessionRequest_Action() {}
+
+func (*SessionRequest_Snapshot) isSessionRequest_Action() {}
+
+func (*SessionRequest_Check) isSessionRequest_Action() {}
 
 type Terminal struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -2608,7 +2659,7 @@ const file_gateway_proto_rawDesc = "" +
 	"\x10lifetime_seconds\x18\x03 \x01(\x03R\x0flifetimeSeconds\"H\n" +
 	"\rTokenResponse\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\x12!\n" +
-	"\fexpires_unix\x18\x02 \x01(\x03R\vexpiresUnix\"\x85\x02\n" +
+	"\fexpires_unix\x18\x02 \x01(\x03R\vexpiresUnix\"\xdc\x02\n" +
 	"\x0eSessionRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12$\n" +
 	"\x03pod\x18\x02 \x01(\v2\x12.coracle.v1.PodRefR\x03pod\x12\x1c\n" +
@@ -2616,7 +2667,12 @@ const file_gateway_proto_rawDesc = "" +
 	"\x04logs\x18\x04 \x01(\fH\x00R\x04logs\x12*\n" +
 	"\x04exec\x18\x05 \x01(\v2\x14.coracle.v1.TerminalH\x00R\x04exec\x12.\n" +
 	"\x06attach\x18\x06 \x01(\v2\x14.coracle.v1.TerminalH\x00R\x06attach\x12#\n" +
-	"\fforward_port\x18\a \x01(\x05H\x00R\vforwardPortB\b\n" +
+	"\fforward_port\x18\a \x01(\x05H\x00R\vforwardPort\x12\x1f\n" +
+	"\n" +
+	"proxy_port\x18\b \x01(\x05H\x00R\tproxyPort\x12\x1c\n" +
+	"\bsnapshot\x18\t \x01(\bH\x00R\bsnapshot\x12\x16\n" +
+	"\x05check\x18\n" +
+	" \x01(\bH\x00R\x05checkB\b\n" +
 	"\x06action\"|\n" +
 	"\bTerminal\x12\x18\n" +
 	"\acommand\x18\x01 \x03(\tR\acommand\x12\x14\n" +
@@ -2642,7 +2698,7 @@ const file_gateway_proto_rawDesc = "" +
 	"\x05frame\";\n" +
 	"\x06Result\x12\x1b\n" +
 	"\texit_code\x18\x01 \x01(\x05R\bexitCode\x12\x14\n" +
-	"\x05error\x18\x02 \x01(\tR\x05error2\xec\x02\n" +
+	"\x05error\x18\x02 \x01(\tR\x05error2\x9f\x03\n" +
 	"\aGateway\x129\n" +
 	"\x04Join\x12\x17.coracle.v1.JoinRequest\x1a\x18.coracle.v1.JoinResponse\x122\n" +
 	"\x04Sync\x12\x12.coracle.v1.Report\x1a\x12.coracle.v1.Update(\x010\x01\x123\n" +
@@ -2650,7 +2706,8 @@ const file_gateway_proto_rawDesc = "" +
 	"\aSession\x12\x12.coracle.v1.Output\x1a\x11.coracle.v1.Input(\x010\x01\x12D\n" +
 	"\fFetchArchive\x12\x1f.coracle.v1.FetchArchiveRequest\x1a\x11.coracle.v1.Chunk0\x01\x12A\n" +
 	"\n" +
-	"IssueToken\x12\x18.coracle.v1.TokenRequest\x1a\x19.coracle.v1.TokenResponseB\x0fZ\rcoracle/protob\x06proto3"
+	"IssueToken\x12\x18.coracle.v1.TokenRequest\x1a\x19.coracle.v1.TokenResponse\x121\n" +
+	"\x05Relay\x12\x11.coracle.v1.Chunk\x1a\x11.coracle.v1.Chunk(\x010\x01B\x0fZ\rcoracle/protob\x06proto3"
 
 var (
 	file_gateway_proto_rawDescOnce sync.Once
@@ -2744,14 +2801,16 @@ var file_gateway_proto_depIdxs = []int32{
 	30, // 36: coracle.v1.Gateway.Session:input_type -> coracle.v1.Output
 	13, // 37: coracle.v1.Gateway.FetchArchive:input_type -> coracle.v1.FetchArchiveRequest
 	24, // 38: coracle.v1.Gateway.IssueToken:input_type -> coracle.v1.TokenRequest
-	1,  // 39: coracle.v1.Gateway.Join:output_type -> coracle.v1.JoinResponse
-	3,  // 40: coracle.v1.Gateway.Sync:output_type -> coracle.v1.Update
-	2,  // 41: coracle.v1.Gateway.Heartbeat:output_type -> coracle.v1.Beat
-	28, // 42: coracle.v1.Gateway.Session:output_type -> coracle.v1.Input
-	14, // 43: coracle.v1.Gateway.FetchArchive:output_type -> coracle.v1.Chunk
-	25, // 44: coracle.v1.Gateway.IssueToken:output_type -> coracle.v1.TokenResponse
-	39, // [39:45] is the sub-list for method output_type
-	33, // [33:39] is the sub-list for method input_type
+	14, // 39: coracle.v1.Gateway.Relay:input_type -> coracle.v1.Chunk
+	1,  // 40: coracle.v1.Gateway.Join:output_type -> coracle.v1.JoinResponse
+	3,  // 41: coracle.v1.Gateway.Sync:output_type -> coracle.v1.Update
+	2,  // 42: coracle.v1.Gateway.Heartbeat:output_type -> coracle.v1.Beat
+	28, // 43: coracle.v1.Gateway.Session:output_type -> coracle.v1.Input
+	14, // 44: coracle.v1.Gateway.FetchArchive:output_type -> coracle.v1.Chunk
+	25, // 45: coracle.v1.Gateway.IssueToken:output_type -> coracle.v1.TokenResponse
+	14, // 46: coracle.v1.Gateway.Relay:output_type -> coracle.v1.Chunk
+	40, // [40:47] is the sub-list for method output_type
+	33, // [33:40] is the sub-list for method input_type
 	33, // [33:33] is the sub-list for extension type_name
 	33, // [33:33] is the sub-list for extension extendee
 	0,  // [0:33] is the sub-list for field type_name
@@ -2780,6 +2839,9 @@ func file_gateway_proto_init() {
 		(*SessionRequest_Exec)(nil),
 		(*SessionRequest_Attach)(nil),
 		(*SessionRequest_ForwardPort)(nil),
+		(*SessionRequest_ProxyPort)(nil),
+		(*SessionRequest_Snapshot)(nil),
+		(*SessionRequest_Check)(nil),
 	}
 	file_gateway_proto_msgTypes[28].OneofWrappers = []any{
 		(*Input_Stdin)(nil),

@@ -29,6 +29,7 @@ const (
 	Gateway_Session_FullMethodName      = "/coracle.v1.Gateway/Session"
 	Gateway_FetchArchive_FullMethodName = "/coracle.v1.Gateway/FetchArchive"
 	Gateway_IssueToken_FullMethodName   = "/coracle.v1.Gateway/IssueToken"
+	Gateway_Relay_FullMethodName        = "/coracle.v1.Gateway/Relay"
 )
 
 // GatewayClient is the client API for Gateway service.
@@ -53,6 +54,8 @@ type GatewayClient interface {
 	FetchArchive(ctx context.Context, in *FetchArchiveRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Chunk], error)
 	// Issues a service account token bound to one of the node's pods.
 	IssueToken(ctx context.Context, in *TokenRequest, opts ...grpc.CallOption) (*TokenResponse, error)
+	// Carries a TLS connection that was made to the node's scrape port. The server answers it.
+	Relay(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[Chunk, Chunk], error)
 }
 
 type gatewayClient struct {
@@ -141,6 +144,19 @@ func (c *gatewayClient) IssueToken(ctx context.Context, in *TokenRequest, opts .
 	return out, nil
 }
 
+func (c *gatewayClient) Relay(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[Chunk, Chunk], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &Gateway_ServiceDesc.Streams[4], Gateway_Relay_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[Chunk, Chunk]{ClientStream: stream}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Gateway_RelayClient = grpc.BidiStreamingClient[Chunk, Chunk]
+
 // GatewayServer is the server API for Gateway service.
 // All implementations must embed UnimplementedGatewayServer
 // for forward compatibility.
@@ -163,6 +179,8 @@ type GatewayServer interface {
 	FetchArchive(*FetchArchiveRequest, grpc.ServerStreamingServer[Chunk]) error
 	// Issues a service account token bound to one of the node's pods.
 	IssueToken(context.Context, *TokenRequest) (*TokenResponse, error)
+	// Carries a TLS connection that was made to the node's scrape port. The server answers it.
+	Relay(grpc.BidiStreamingServer[Chunk, Chunk]) error
 	mustEmbedUnimplementedGatewayServer()
 }
 
@@ -190,6 +208,9 @@ func (UnimplementedGatewayServer) FetchArchive(*FetchArchiveRequest, grpc.Server
 }
 func (UnimplementedGatewayServer) IssueToken(context.Context, *TokenRequest) (*TokenResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method IssueToken not implemented")
+}
+func (UnimplementedGatewayServer) Relay(grpc.BidiStreamingServer[Chunk, Chunk]) error {
+	return status.Error(codes.Unimplemented, "method Relay not implemented")
 }
 func (UnimplementedGatewayServer) mustEmbedUnimplementedGatewayServer() {}
 func (UnimplementedGatewayServer) testEmbeddedByValue()                 {}
@@ -280,6 +301,13 @@ func _Gateway_IssueToken_Handler(srv interface{}, ctx context.Context, dec func(
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Gateway_Relay_Handler(srv interface{}, stream grpc.ServerStream) error {
+	return srv.(GatewayServer).Relay(&grpc.GenericServerStream[Chunk, Chunk]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Gateway_RelayServer = grpc.BidiStreamingServer[Chunk, Chunk]
+
 // Gateway_ServiceDesc is the grpc.ServiceDesc for Gateway service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -319,6 +347,12 @@ var Gateway_ServiceDesc = grpc.ServiceDesc{
 			StreamName:    "FetchArchive",
 			Handler:       _Gateway_FetchArchive_Handler,
 			ServerStreams: true,
+		},
+		{
+			StreamName:    "Relay",
+			Handler:       _Gateway_Relay_Handler,
+			ServerStreams: true,
+			ClientStreams: true,
 		},
 	},
 	Metadata: "gateway.proto",

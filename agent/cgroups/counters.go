@@ -12,8 +12,8 @@ import (
 // Counters is what a group has used.
 type Counters struct {
 	CPU time.Duration
-	// WorkingSet is its memory in bytes, less the cache that is easy to drop.
-	WorkingSet int64
+	// Memory is in bytes, and WorkingSet is that less the cache that is easy to drop.
+	Memory, WorkingSet int64
 }
 
 // Counters reads the group's counters.
@@ -22,7 +22,7 @@ func (g Group) Counters() (Counters, error) {
 		cpu, cpuErr := readValues(g.file("cpuacct", "cpuacct.usage"))
 		used, usedErr := readValues(g.file("memory", "memory.usage_in_bytes"))
 		memory, err := readValues(g.file("memory", "memory.stat"))
-		return Counters{time.Duration(cpu[""]), max(0, used[""]-memory["total_inactive_file"])}, errors.Join(cpuErr, usedErr, err)
+		return Counters{time.Duration(cpu[""]), used[""], max(0, used[""]-memory["total_inactive_file"])}, errors.Join(cpuErr, usedErr, err)
 	}
 	cpu, cpuErr := readValues(g.file("", "cpu.stat"))
 	memory, err := readValues(g.file("", "memory.stat"))
@@ -31,17 +31,18 @@ func (g Group) Counters() (Counters, error) {
 		// The true root has no memory.current.
 		used, usedErr = map[string]int64{"": memory["anon"] + memory["file"]}, nil
 	}
-	return Counters{time.Duration(cpu["usage_usec"]) * time.Microsecond, max(0, used[""]-memory["inactive_file"])}, errors.Join(cpuErr, usedErr, err)
+	return Counters{time.Duration(cpu["usage_usec"]) * time.Microsecond, used[""], max(0, used[""]-memory["inactive_file"])}, errors.Join(cpuErr, usedErr, err)
 }
 
 // OOMKilled says whether the kernel killed a process of the group for want of memory.
-func (g Group) OOMKilled() bool {
+func (g Group) OOMKilled() bool { return g.oomKills() > 0 }
+
+func (g Group) oomKills() int64 {
 	name := "memory.oom_control"
 	if Unified() {
 		name = "memory.events"
 	}
-	events, _ := readValues(g.file("memory", name))
-	return events["oom_kill"] > 0
+	return g.values("memory", name)["oom_kill"]
 }
 
 // readValues parses lines of "key number". A bare number has the empty key.

@@ -15,6 +15,7 @@ import (
 
 	"coracle/internal/localvolume"
 	"coracle/internal/version"
+	"coracle/proto"
 )
 
 // maxPods is what the node's /24 has addresses for, with a few to spare.
@@ -38,6 +39,7 @@ func Describe(facts Facts) (*corev1.Node, error) {
 		ObjectMeta: metav1.ObjectMeta{Name: facts.Name, Annotations: map[string]string{localvolume.RootAnnotation: facts.VolumeRoot}},
 		Status: corev1.NodeStatus{
 			Capacity: capacity, Allocatable: capacity,
+			DaemonEndpoints: corev1.NodeDaemonEndpoints{KubeletEndpoint: corev1.DaemonEndpoint{Port: proto.ScrapePort}},
 			Addresses: []corev1.NodeAddress{
 				{Type: corev1.NodeInternalIP, Address: facts.Address.String()},
 				{Type: corev1.NodeHostName, Address: facts.Name},

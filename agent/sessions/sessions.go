@@ -1,5 +1,5 @@
-// Package sessions serves logs, exec, attach and port-forward over a Session
-// stream. Opening the stream, and deciding who may, is the caller's job.
+// Package sessions serves logs, exec, attach, connections to pods and snapshots
+// over a Session stream. Opening the stream, and deciding who may, is the caller's job.
 package sessions
 
 import (
@@ -13,16 +13,21 @@ import (
 	"syscall"
 	"time"
 
+	protobuf "google.golang.org/protobuf/proto"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"coracle/agent/logs"
 	"coracle/agent/runtime"
+	"coracle/agent/usage"
 	"coracle/proto"
 )
 
-// Dial connects to a TCP port on a pod's loopback.
+// Dial connects to a TCP port of a pod.
 type Dial func(ctx context.Context, pod types.UID, port int32) (net.Conn, error)
+
+// Dialers are the two ways into a pod: port-forward's, and that of the rest of the cluster.
+type Dialers struct{ Loopback, Address Dial }
 
 // Stream is the agent's end of a session.
 type Stream interface {
@@ -32,7 +37,7 @@ type Stream interface {
 
 // Serve does what request asks, and sends the result as the last frame. It
 // fails only if the stream does. The caller must then end the stream.
-func Serve(ctx context.Context, rt *runtime.Runtime, dial Dial, request *proto.SessionRequest, stream Stream) error {
+func Serve(ctx context.Context, rt *runtime.Runtime, dial Dialers, request *proto.SessionRequest, stream Stream) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	s := &session{runtime: rt, request: request, client: newClient(stream, cancel)}
@@ -51,7 +56,15 @@ func Serve(ctx context.Context, rt *runtime.Runtime, dial Dial, request *proto.S
 	case *proto.SessionRequest_Attach:
 		err = s.interact(ctx, action.Attach, func(id string, streams runtime.Streams) error { return rt.Attach(ctx, id, streams) })
 	case *proto.SessionRequest_ForwardPort:
-		err = s.forward(ctx, dial, action.ForwardPort)
+		err = s.forward(ctx, dial.Loopback, action.ForwardPort)
+	case *proto.SessionRequest_ProxyPort:
+		err = s.forward(ctx, dial.Address, action.ProxyPort)
+	case *proto.SessionRequest_Snapshot:
+		err = s.snapshot()
+	case *proto.SessionRequest_Check:
+		if action.Check {
+			err = rt.Check(ctx)
+		}
 	default:
 		err = errors.New("this node's agent does not know that kind of session; upgrade it")
 	}
@@ -76,6 +89,18 @@ func (s *session) runs() []runtime.Container {
 
 func (s *session) subject() string {
 	return fmt.Sprintf("container %q in pod %q", s.request.Container, s.request.Pod.GetName())
+}
+
+func (s *session) snapshot() error {
+	taken, err := usage.Snapshot(s.runtime.Running(), s.runtime.DataDir())
+	if err != nil {
+		return err
+	}
+	encoded, err := protobuf.Marshal(taken)
+	if err == nil {
+		_, err = s.stdout().Write(encoded)
+	}
+	return err
 }
 
 func (s *session) logs(ctx context.Context, encoded []byte) error {

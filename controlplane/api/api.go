@@ -17,6 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apiserver/pkg/admission"
+	"k8s.io/apiserver/pkg/authentication/authenticator"
 
 	"coracle/controlplane/api/absent"
 	"coracle/controlplane/api/aggregation"
@@ -56,6 +57,9 @@ type Config struct {
 	Extension  http.Handler
 	// Forward, if set, carries the requests of pods/proxy and services/proxy.
 	Forward podproxy.Forward
+	// Metrics, if set, serves /metrics. More holds endpoints that are served beside the API's own.
+	Metrics http.Handler
+	More    []endpoint.Endpoint
 }
 
 // Server is the API. It must be served over TLS that verifies client certificates.
@@ -90,6 +94,7 @@ func New(config Config) (*Server, error) {
 	}
 	s.endpoints = slices.Concat(s.registry.Endpoints(), podStreams(config.PodStreams),
 		reviews.Endpoints(s.rights, s.tokens), metrics.Endpoints(config.View), []endpoint.Endpoint{s.tokens.Endpoint(), absent.Ingresses()})
+	s.endpoints = append(s.endpoints, config.More...)
 	if config.Forward != nil {
 		s.endpoints = append(s.endpoints, podproxy.Endpoints(config.View, config.Forward)...)
 	}
@@ -112,6 +117,9 @@ func (s *Server) builtIn(version schema.GroupVersion) bool {
 
 // Run watches over the servers of APIServices until ctx ends.
 func (s *Server) Run(ctx context.Context) { s.services.Run(ctx) }
+
+// Identities tells who sent a request, as the API does.
+func (s *Server) Identities() authenticator.Request { return identity.Authenticator(s.tokens) }
 
 // Endpoints returns all that is built in.
 func (s *Server) Endpoints() []endpoint.Endpoint { return s.endpoints }

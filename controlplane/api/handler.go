@@ -18,8 +18,8 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/request"
 
 	"coracle/controlplane/api/endpoint"
-	"coracle/controlplane/api/identity"
 	"coracle/controlplane/api/scheme"
+	"coracle/controlplane/monitoring"
 	"coracle/internal/version"
 )
 
@@ -37,9 +37,10 @@ func (s *Server) handler(router *endpoint.Router) http.Handler {
 		_, isRemote := s.services.For(info.Path)
 		return isRemote || router.Streams(info)
 	})
+	h = monitoring.CountRequests(h)
 	h = filters.WithAuthorization(h, authorizer.AuthorizerFunc(s.authorize), scheme.Codecs)
 	h = impersonation.WithImpersonation(h, s.rights, scheme.Codecs)
-	h = filters.WithAuthentication(h, identity.Authenticator(s.tokens), filters.Unauthorized(scheme.Codecs), nil, nil)
+	h = filters.WithAuthentication(h, s.Identities(), filters.Unauthorized(scheme.Codecs), nil, nil)
 	h = s.withCurrentView(h)
 	// Nothing is audited, but the libraries' handlers need the context for it.
 	h = filters.WithAuditInit(filters.WithWarningRecorder(filters.WithCacheControl(h)))
@@ -67,17 +68,12 @@ func (s *Server) route(router *endpoint.Router) http.Handler {
 }
 
 // authorize demands the right to create a session in a pod, even one that is opened with
-// a GET. Otherwise the right to read everything would include a shell. A pod's proxy is a
-// port-forward, which also reaches ports that are open only on the pod's loopback.
+// a GET. Otherwise the right to read everything would include a shell.
 func (s *Server) authorize(ctx context.Context, asked authorizer.Attributes) (authorizer.Decision, string, error) {
 	if asked.GetResource() == "pods" {
 		switch name := asked.GetSubresource(); name {
 		case "exec", "attach", "portforward":
 			asked = session{asked, name}
-		case "proxy":
-			if decision, _, err := s.rights.Authorize(ctx, session{asked, "portforward"}); decision != authorizer.DecisionAllow {
-				return decision, "it also takes the right to create pods/portforward", err
-			}
 		}
 	}
 	return s.rights.Authorize(ctx, asked)
@@ -112,6 +108,9 @@ func (s *Server) nonResourcePaths() *http.ServeMux {
 	checks := []string{"/healthz", "/livez", "/readyz"}
 	for _, path := range checks {
 		mux.HandleFunc("GET "+path, s.health)
+	}
+	if s.config.Metrics != nil {
+		mux.Handle("GET /metrics", s.config.Metrics)
 	}
 	if s.config.Extension != nil {
 		mux.Handle(extensionPrefix, s.config.Extension)

@@ -63,7 +63,11 @@ func TestProxiesFindThePodAndPort(t *testing.T) {
 		}
 		response.Body.Close()
 	}
+	asAnn := func() error {
+		return c.as("ann").RESTClient().Get().AbsPath(namespace + "pods/web/proxy/a").Do(t.Context()).Error()
+	}
+	wantRefusal(t, asAnn(), metav1.StatusReasonForbidden, "pods/proxy")
 	write(c, plan.Create, &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: "proxy"}, Rules: rule("get", "", "pods/proxy")})
 	write(c, plan.Create, roleBinding("ann", "proxy", "ann"))
-	wantRefusal(t, c.as("ann").RESTClient().Get().AbsPath(namespace+"pods/web/proxy/a").Do(t.Context()).Error(), metav1.StatusReasonForbidden, "pods/portforward")
+	check(asAnn())
 }

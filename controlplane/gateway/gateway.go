@@ -50,6 +50,8 @@ type Config struct {
 	Shared string
 	// Servers, if set, returns the address of every server, this one first.
 	Servers func() []string
+	// AnswerFor serves, in the background, a connection that was made to a node's scrape port.
+	AnswerFor func(ctx context.Context, node string, conn net.Conn) error
 	// MintToken issues a service account token that is bound to the pod.
 	MintToken              func(ctx context.Context, pod *corev1.Pod, audience string, lifetime time.Duration) (token string, expires time.Time, err error)
 	PodRange, ServiceRange netip.Prefix

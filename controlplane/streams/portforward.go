@@ -28,16 +28,24 @@ func (h *Handlers) servePortForward(w http.ResponseWriter, r *http.Request, pod 
 		return badRequest("forward to pod %s: %v", pod.Name, err)
 	}
 	return upgrade(w, r, pod, func(w http.ResponseWriter, r *http.Request) {
-		forward := func(port int32, stream io.ReadWriter) error { return h.Forward(r.Context(), pod, port, stream) }
+		forward := func(port int32, stream io.ReadWriter) error {
+			session := sessionFor(pod, "")
+			session.Action = &proto.SessionRequest_ForwardPort{ForwardPort: port}
+			return h.connect(r.Context(), pod, session, stream)
+		}
 		portforward.ServePortForward(w, r, forwarder(forward), pod.Name, string(pod.UID),
 			options, idleTimeout, streamsTimeout, portforward.SupportedProtocols)
 	})
 }
 
-// Forward connects the stream to a TCP port on the pod's loopback.
+// Forward connects the stream to a TCP port at the pod's address.
 func (h *Handlers) Forward(ctx context.Context, pod *corev1.Pod, port int32, stream io.ReadWriter) error {
 	session := sessionFor(pod, "")
-	session.Action = &proto.SessionRequest_ForwardPort{ForwardPort: port}
+	session.Action = &proto.SessionRequest_ProxyPort{ProxyPort: port}
+	return h.connect(ctx, pod, session, stream)
+}
+
+func (h *Handlers) connect(ctx context.Context, pod *corev1.Pod, session *proto.SessionRequest, stream io.ReadWriter) error {
 	_, err := h.Gateway.RunSession(ctx, pod.Spec.NodeName, session, gateway.Streams{Stdin: stream, Stdout: stream})
 	return err
 }

@@ -1,5 +1,5 @@
 // Package podproxy serves pods/proxy and services/proxy, which pass an HTTP request
-// on to a pod. The connection is a port-forward, so the server still dials nothing.
+// on to a pod. The pod's node makes the connection, so the server still dials nothing.
 package podproxy
 
 import (

@@ -81,6 +81,8 @@ func Defaults() (objects []view.Object) {
 			allow("create", "authorization.k8s.io", "selfsubjectaccessreviews selfsubjectrulesreviews"),
 			allow("create", "authentication.k8s.io", "selfsubjectreviews")),
 		role("system:discovery", "", allowPaths("get", "/api /api/* /apis /apis/* /healthz /livez /openapi /openapi/* /readyz /version /version/")),
+		role("system:monitoring", "", allowPaths("get", "/healthz /livez /metrics /readyz"), allow("get", "", "nodes/metrics")),
+		role("system:kubelet-api-admin", "", allow(read, "", "nodes"), allow("*", "", "nodes/healthz nodes/metrics nodes/pods nodes/proxy nodes/stats")),
 		role("system:kube-scheduler", "", schedulerRules...),
 		role("system:auth-delegator", "",
 			allow("create", "authentication.k8s.io", "tokenreviews"),
@@ -102,6 +104,7 @@ func Defaults() (objects []view.Object) {
 		binding("cluster-admin", user.SystemPrivilegedGroup),
 		binding("system:basic-user", user.AllAuthenticated),
 		binding("system:discovery", user.AllAuthenticated),
+		binding("system:monitoring", user.MonitoringGroup),
 	})
 }
 

@@ -61,7 +61,7 @@ func anyNodeHeard(r *view.Reader) bool {
 
 // takeReport keeps the resources and conditions that others have added.
 func takeReport(status, reported *corev1.NodeStatus, now time.Time) {
-	status.Addresses, status.NodeInfo = reported.Addresses, reported.NodeInfo
+	status.Addresses, status.NodeInfo, status.DaemonEndpoints = reported.Addresses, reported.NodeInfo, reported.DaemonEndpoints
 	capacity := corev1.ResourceList{}
 	maps.Copy(capacity, status.Capacity)
 	maps.Copy(capacity, reported.Capacity)
