@@ -92,3 +92,21 @@ func Trim(dir string, keep int) {
 		os.Remove(segmentPath(dir, number))
 	}
 }
+
+// Discard replaces a log that has ended with a line that says so, unless it is too small to matter.
+func Discard(dir string, ended time.Time) bool {
+	const smallBytes = 64 << 10
+	numbers, size := segments(dir), int64(0)
+	for _, number := range numbers {
+		if info, err := os.Stat(segmentPath(dir, number)); err == nil {
+			size += info.Size()
+		}
+	}
+	if size <= smallBytes {
+		return false
+	}
+	Trim(dir, 0)
+	note := appendRecords(nil, ended, Stderr, []byte("coracle: this log was removed because the node's disk was nearly full\n"))
+	_ = os.WriteFile(segmentPath(dir, numbers[len(numbers)-1]+1), note, 0o600) // the room matters more than the note
+	return true
+}

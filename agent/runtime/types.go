@@ -70,6 +70,11 @@ type Container struct {
 	Exit          *Exit
 }
 
+// AwaitsRestart says whether the run has ended in a way that another follows.
+func (c Container) AwaitsRestart() bool {
+	return c.Exit != nil && (c.RestartPolicy == corev1.RestartPolicyAlways || c.RestartPolicy == corev1.RestartPolicyOnFailure && c.Exit.Code != 0)
+}
+
 // Exit says how a container ended.
 type Exit struct {
 	Code int32

@@ -110,7 +110,7 @@ func (s *session) logs(ctx context.Context, encoded []byte) error {
 	}
 	runs := s.runs()
 	// While a container waits to be restarted, its last run is already the previous one.
-	if asked.Previous && len(runs) > 0 && !awaitsRestart(runs[len(runs)-1]) {
+	if asked.Previous && len(runs) > 0 && !runs[len(runs)-1].AwaitsRestart() {
 		runs = runs[:len(runs)-1]
 	}
 	if len(runs) == 0 && asked.Previous {
@@ -122,10 +122,6 @@ func (s *session) logs(ctx context.Context, encoded []byte) error {
 		return err
 	}
 	return s.runtime.PrintLog(ctx, runs[len(runs)-1].ID, logOptions(&asked, time.Now()), s.stdout())
-}
-
-func awaitsRestart(run runtime.Container) bool {
-	return run.Exit != nil && (run.RestartPolicy == corev1.RestartPolicyAlways || run.RestartPolicy == corev1.RestartPolicyOnFailure && run.Exit.Code != 0)
 }
 
 func logOptions(asked *corev1.PodLogOptions, now time.Time) logs.Options {

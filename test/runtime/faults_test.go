@@ -3,11 +3,9 @@ package runtime
 import (
 	"bufio"
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
-	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -16,11 +14,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/google/go-containerregistry/pkg/name"
-	"github.com/google/go-containerregistry/pkg/v1/remote"
-	"golang.org/x/sys/unix"
-
-	"coracle/agent/images"
 	"coracle/agent/runtime"
 )
 
@@ -133,15 +126,7 @@ func (n *node) expectNothingLeft() {
 
 func TestFullDisk(t *testing.T) {
 	t.Parallel()
-	config := configOf("small" + fmt.Sprint(rand.Uint32()))
-	check(os.Mkdir(config.DataDir, 0o700))
-	check(unix.Mount("disk", config.DataDir, "tmpfs", 0, "size=32m"))
-	n := newNodeWith(t, config)
-	server := httptest.NewServer(quietRegistry())
-	defer server.Close()
-	pulled := strings.TrimPrefix(server.URL, "http://") + "/app"
-	check(remote.Write(must(name.NewTag(pulled)), versioned("pulled")))
-	must(n.Images.Pull(t.Context(), pulled, nil))
+	n, pulled := smallNode(t, "size=32m")
 	must(n.Images.Import(t.Context(), archiveOf("app", versioned("new"))))
 
 	line := strings.Repeat("x", 1023) + "\n"
@@ -155,13 +140,10 @@ func TestFullDisk(t *testing.T) {
 		t.Errorf("besides whole lines, the log holds %q", strings.ReplaceAll(text, line, ""))
 	}
 
-	var disk unix.Statfs_t
 	check(n.RemovePod(t.Context(), flood.PodUID))
-	check(unix.Statfs(config.DataDir, &disk))
-	check(os.WriteFile(config.DataDir+"/ballast", make([]byte, int64(disk.Bavail)*disk.Bsize-2<<20), 0o600))
+	disk := n.disk()
+	check(os.WriteFile(n.config.DataDir+"/ballast", make([]byte, int64(disk.Bavail)*disk.Bsize-2<<20), 0o600))
 	n.FreeDisk(t.Context(), time.Now().Add(time.Hour))
-	if _, err := n.Images.Get(t.Context(), pulled); !errors.Is(err, images.ErrNotPresent) {
-		t.Errorf("looking for the unused image gave %v", err)
-	}
+	n.expectRemoved(t, pulled)
 	expect(t, "the imported image", n.versionOf("app"), "new")
 }
