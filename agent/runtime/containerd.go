@@ -68,7 +68,7 @@ func (r *Runtime) describeContainerd() error {
 	if err != nil {
 		return err
 	}
-	r.tasks = r.client.TaskService()
+	r.tasks = paced(r.client.TaskService())
 	r.Images = images.NewStore(r.client, r.containerdRoot(), r.config.Registries)
 	r.containerd = &resident.Process{
 		Program: "containerd", Args: []string{"containerd", "--config", configFile}, Output: filepath.Join(state, "containerd.log"),
