@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -44,9 +45,18 @@ func (c *contents) addInstalled(source, built fs.FS, programs []string, bin, uni
 	c.add(manual+"/docs", 0o644, source, "docs/*.md")
 }
 
+// withUnixLines mends the text of a checkout on Windows, which neither sh nor dpkg would read.
+type withUnixLines struct{ fs.FS }
+
+func (f withUnixLines) ReadFile(name string) ([]byte, error) {
+	text, err := fs.ReadFile(f.FS, name)
+	return bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), err
+}
+
 // pack writes the platform's packages.
 func (r release) pack(source, built fs.FS, dist string) error {
 	name := strings.Join([]string{"coracle", r.version, r.os, r.arch}, "_")
+	source = withUnixLines{source}
 	var c contents
 	switch r.os {
 	case "windows":

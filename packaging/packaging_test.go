@@ -2,14 +2,30 @@ package main
 
 import (
 	"archive/zip"
+	"bytes"
 	"io/fs"
 	"os"
 	"os/exec"
+	"path"
 	"path/filepath"
 	"strings"
 	"testing"
 	"testing/fstest"
 )
+
+// windowsCheckout is the repository with CRLF.
+func windowsCheckout(t *testing.T) fs.FS {
+	t.Helper()
+	var c contents
+	checkout := fstest.MapFS{}
+	for _, pattern := range []string{"*.md", "docs/*.md", "packaging/*.sh", "packaging/debian/*", "packaging/systemd/*"} {
+		c.add(path.Dir(pattern), 0o644, withUnixLines{os.DirFS("..")}, pattern)
+	}
+	for _, f := range c.files {
+		checkout[f.name] = &fstest.MapFile{Data: bytes.ReplaceAll(f.content, []byte("\n"), []byte("\r\n"))}
+	}
+	return checkout
+}
 
 // packed packs small stand-ins for the programs, and returns the folder with the packages.
 func packed(t *testing.T, r release) string {
@@ -18,7 +34,7 @@ func packed(t *testing.T, r release) string {
 	for _, name := range []string{"coracle", "coracle.exe", "coracle-server", "coracle-agent"} {
 		built[name] = &fstest.MapFile{Data: []byte("#!/bin/sh\necho " + name + "\n")}
 	}
-	if err := r.pack(os.DirFS(".."), built, dist); err != nil {
+	if err := r.pack(windowsCheckout(t), built, dist); err != nil {
 		t.Fatal(err)
 	}
 	if err := writeChecksums(dist); err != nil {
@@ -46,6 +62,7 @@ func TestDpkgReadsThePackage(t *testing.T) {
 	for _, step := range [][2]string{
 		{"dpkg-deb -f coracle_1.2.3-rc.1_arm64.deb Version Architecture", "Version: 1.2.3~rc.1 Architecture: arm64"},
 		{"dpkg-deb -R *.deb root; cd root; md5sum --quiet -c DEBIAN/md5sums; ls usr/bin; ls usr/lib/systemd/system", installed},
+		{`grep -rl "$(printf '\r')" root || echo none`, "none"},
 		{"root/usr/bin/coracle-agent", "coracle-agent"},
 		{"cd root/DEBIAN; stat -c %a . postinst prerm postrm ../usr/bin ../usr/lib/systemd/system/coracle-agent.service", "755 755 755 755 755 644"},
 	} {

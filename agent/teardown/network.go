@@ -23,7 +23,7 @@ func removeNetwork() error {
 }
 
 func removePodLinks() error {
-	links, err := listLinks()
+	links, err := routing.Links()
 	for _, link := range links {
 		if link.Type() != "veth" || !strings.HasPrefix(link.Attrs().Name, addressing.PodLinkPrefix) {
 			continue
@@ -36,8 +36,6 @@ func removePodLinks() error {
 	return err
 }
 
-func listLinks() ([]netlink.Link, error) { return routing.Dump("links", netlink.LinkList) }
-
 func removeTables() error {
 	conn := new(nftables.Conn)
 	tables, err := conn.ListTables()
@@ -45,7 +43,7 @@ func removeTables() error {
 		return err
 	}
 	for _, table := range tables {
-		if table.Name == ruleset.TableName {
+		if table.Name == ruleset.TableName || table.Name == ruleset.PolicyTableName {
 			conn.DelTable(table)
 		}
 	}

@@ -11,6 +11,8 @@ import (
 
 	"github.com/moby/sys/atomicwriter"
 	"github.com/vishvananda/netlink"
+
+	"coracle/agent/network/routing"
 )
 
 const switchDir = "/proc/sys/net/"
@@ -49,7 +51,7 @@ func restoreSwitches(runDir string) error {
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
-	links, linksErr := listLinks()
+	links, linksErr := routing.Links()
 	if err = errors.Join(err, linksErr); err != nil {
 		return err
 	}

@@ -44,6 +44,11 @@ func (m *Machine) prepare(ctx context.Context, s *settings.Settings, wanted role
 	if err := errors.Join(datadir.Check(settings.ServerDir), datadir.Check(settings.AgentDir)); err != nil {
 		return nil, err
 	}
+	if m.was.node {
+		if _, err := enrol.Load(settings.AgentDir, s.Name); err != nil {
+			return nil, err
+		}
+	}
 	options := preflight.Options{APIPort: s.Port, Server: wanted.server, Node: wanted.node, Installed: m.was.server || m.was.node, ServerAddress: host}
 	if wanted.server {
 		options.Ranges = []netip.Prefix{s.PodRange, s.ServiceRange}
@@ -101,9 +106,13 @@ func (c *change) apply(ctx context.Context, start func() error) error {
 func (c *change) undo(ctx context.Context) (err error) {
 	if !c.was.node {
 		err = removeNode(ctx, false)
+	} else if !c.enabled.node {
+		err = retire(ctx, agentUnit)
 	}
 	if !c.was.server {
 		err = errors.Join(err, removeServer(ctx))
+	} else if !c.enabled.server {
+		err = errors.Join(err, retire(ctx, serverUnit))
 	}
 	err = errors.Join(err, writeSettings(c.settings.Path, c.settings.Text()))
 	if c.settingsChanged() {

@@ -3,6 +3,7 @@
 package machine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,6 +22,8 @@ type Machine struct {
 	out io.Writer
 	// was is what it was when the command began.
 	was roles
+	// enabled says which units were to start at boot.
+	enabled roles
 }
 
 type roles struct{ server, node bool }
@@ -30,7 +33,9 @@ func Open(ctx context.Context, out io.Writer) (*Machine, error) {
 	if os.Geteuid() != 0 {
 		return nil, errors.New("this needs root; run it with sudo")
 	}
-	if err := checkUnits(ctx); err != nil {
+	server, serverErr := isEnabled(ctx, serverUnit)
+	node, nodeErr := isEnabled(ctx, agentUnit)
+	if err := cmp.Or(serverErr, nodeErr); err != nil {
 		return nil, err
 	}
 	// Any file that exists serves as the lock, and this way none is left behind.
@@ -42,7 +47,7 @@ func Open(ctx context.Context, out io.Writer) (*Machine, error) {
 		lock.Close()
 		return nil, errors.New("another init, join or reset is running; wait for it")
 	}
-	return &Machine{Closer: lock, out: out, was: roles{
+	return &Machine{Closer: lock, out: out, enabled: roles{server, node}, was: roles{
 		server: exists(filepath.Join(settings.ServerDir, "etcd")),
 		node:   exists(filepath.Join(settings.AgentDir, "identity.pem")),
 	}}, nil

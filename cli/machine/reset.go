@@ -69,7 +69,20 @@ func removeServer(ctx context.Context) error {
 	if err := retire(ctx, serverUnit); err != nil {
 		return err
 	}
+	if isLocked(settings.ServerDir + "/format") {
+		return fmt.Errorf("a coracle-server that systemd did not start is using %s; stop it, and run this again", settings.ServerDir)
+	}
 	return removeFolder(settings.ServerDir)
+}
+
+func isLocked(path string) bool {
+	file, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	lock := syscall.Flock_t{Type: syscall.F_WRLCK}
+	return syscall.FcntlFlock(file.Fd(), syscall.F_GETLK, &lock) == nil && lock.Type != syscall.F_UNLCK
 }
 
 // retire stops units, in the order that they ask for, and disables the first.

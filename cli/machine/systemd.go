@@ -42,7 +42,7 @@ func systemctl(ctx context.Context, args ...string) error {
 }
 
 func properties(ctx context.Context, unit string) (map[string]string, error) {
-	text, err := run(ctx, "systemctl", "show", "--property=LoadState,ActiveState,SubState,StatusText,NRestarts,Job", unit)
+	text, err := run(ctx, "systemctl", "show", "--property=LoadState,UnitFileState,ActiveState,StatusText,NRestarts", unit)
 	values := map[string]string{}
 	for line := range strings.Lines(text) {
 		name, value, _ := strings.Cut(strings.TrimSpace(line), "=")
@@ -51,15 +51,16 @@ func properties(ctx context.Context, unit string) (map[string]string, error) {
 	return values, err
 }
 
-func checkUnits(ctx context.Context) error {
-	unit, err := properties(ctx, agentUnit)
+// isEnabled fails for a unit that could not be started.
+func isEnabled(ctx context.Context, name string) (bool, error) {
+	unit, err := properties(ctx, name)
 	if err != nil || unit["LoadState"] == "" {
-		return errors.New("this machine does not run systemd; start coracle-server and coracle-agent yourself, or try `sudo coracle lab up`")
+		return false, errors.New("this machine does not run systemd; start coracle-server and coracle-agent yourself, or try `sudo coracle lab up`")
 	}
 	if unit["LoadState"] != "loaded" {
-		return fmt.Errorf("the unit %s.service is %s; install Coracle's package, or run `sudo make install`", agentUnit, unit["LoadState"])
+		return false, fmt.Errorf("the unit %s.service is %s; install Coracle's package, or run `sudo make install`", name, unit["LoadState"])
 	}
-	return nil
+	return unit["UnitFileState"] == "enabled", nil
 }
 
 // bringUp has a unit run now and after every boot, and returns once it serves. A unit that

@@ -3,6 +3,8 @@ package routing
 import (
 	"errors"
 
+	"github.com/vishvananda/netlink"
+
 	"coracle/agent/network/addressing"
 )
 
@@ -18,5 +20,5 @@ func Remove() error {
 	return errors.Join(err, listErr, syncAddresses(addresses), removeTunnel())
 }
 
-// Dump is for others that list what the kernel may be changing.
-func Dump[T any](what string, list func() ([]T, error)) ([]T, error) { return dump(what, list) }
+// Links lists the host's links.
+func Links() ([]netlink.Link, error) { return dump("links", netlink.LinkList) }
