@@ -130,6 +130,6 @@ func restoreIntoFolder(cmd *cobra.Command, path, dataDir string) error {
 	if err := server.Run(); err != nil {
 		return fmt.Errorf("restore %s: %w", path, err)
 	}
-	fmt.Fprintf(cmd.OutOrStdout(), "restored %s; now start coracle-server with --data-dir %s\n", path, dataDir)
+	fmt.Fprintf(cmd.OutOrStdout(), "restored %s; now run `coracle init`, or start coracle-server with --data-dir %s\n", path, dataDir)
 	return nil
 }

@@ -37,7 +37,7 @@ func UserFile() string {
 	if invoker := sudoUser(); invoker != nil {
 		return filepath.Join(invoker.HomeDir, clientcmd.RecommendedHomeDir, clientcmd.RecommendedFileName)
 	}
-	return clientcmd.RecommendedHomeFile
+	return filepath.Join(clientcmd.RecommendedConfigDir, clientcmd.RecommendedFileName)
 }
 
 func sudoUser() *user.User {
