@@ -18,7 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-const mountPoint = "/sys/fs/cgroup"
+var mountPoint = "/sys/fs/cgroup"
 
 // Group is a cgroup's path within the agent's cgroup namespace.
 type Group string

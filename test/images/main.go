@@ -2,9 +2,11 @@
 // from Debian's programs. It needs no registry.
 //
 //	images PROGRAMS APP ARCHIVE
+//	images prometheus PROGRAMS PROMETHEUS ARCHIVE
 //
 // PROGRAMS is a folder with a static busybox, nginx and prometheus-node-exporter,
-// APP is test/app built, and ARCHIVE is written as by `docker save`.
+// APP is test/app built, and ARCHIVE is written as by `docker save`. Prometheus is
+// larger than all the rest, so it has an archive of its own.
 package main
 
 import (
@@ -21,17 +23,21 @@ import (
 
 func main() {
 	log.SetFlags(0)
-	if len(os.Args) != 4 {
-		log.Fatal("usage: images PROGRAMS APP ARCHIVE")
+	args, choose := os.Args[1:], recipes
+	if len(args) == 4 && args[0] == "prometheus" {
+		args, choose = args[1:], prometheusRecipes
+	}
+	if len(args) != 3 {
+		log.Fatal("usage: images PROGRAMS APP ARCHIVE, or images prometheus PROGRAMS PROMETHEUS ARCHIVE")
 	}
 	tagged := map[name.Reference]v1.Image{}
-	for _, recipe := range recipes(os.Args[1], os.Args[2]) {
+	for _, recipe := range choose(args[0], args[1]) {
 		image := recipe.build()
 		for _, tag := range recipe.tags {
 			tagged[must(name.NewTag(tag))] = image
 		}
 	}
-	archive := os.Args[3]
+	archive := args[2]
 	check(tarball.MultiRefWriteToFile(archive+".new", tagged))
 	check(os.Rename(archive+".new", archive))
 }

@@ -41,6 +41,18 @@ func recipes(programs, app string) []recipe {
 	}
 }
 
+func prometheusRecipes(programs, prometheus string) []recipe {
+	files := tree{"/bin/prometheus": executable(prometheus), "/prometheus": folder(0o777)}.withLibrariesOf(prometheus)
+	return []recipe{{
+		[]string{"prom/prometheus:latest", "prom/prometheus:v2.53.3"},
+		[]v1.Layer{busybox(filepath.Join(programs, "busybox")).layer(), files.layer()},
+		v1.Config{
+			Entrypoint: []string{"/bin/prometheus"}, Cmd: []string{"--config.file=/etc/prometheus/prometheus.yml", "--storage.tsdb.path=/prometheus"},
+			User: "nobody", WorkingDir: "/prometheus",
+		},
+	}}
+}
+
 const (
 	users  = "root:x:0:0:root:/root:/bin/sh\nnobody:x:65534:65534:nobody:/home:/bin/false\n"
 	groups = "root:x:0:\nnogroup:x:65534:\nnobody:x:65534:\n"
