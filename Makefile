@@ -93,7 +93,7 @@ compare: root build images
 	@scripts/install.sh peer
 	@test/peer/compare.sh '$(SCRIPTS)'
 
-include test/long.mk
+include test/long.mk test/prometheus.mk
 
 clean:
 	rm -rf bin dist .tools
