@@ -15,7 +15,9 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
+	"coracle/agent/assignment"
 	"coracle/agent/fence"
 	"coracle/agent/images"
 	"coracle/agent/link"
@@ -50,7 +52,8 @@ type agent struct {
 	runtime *runtime.Runtime
 	status  *nodestatus.Reporter
 
-	draining atomic.Bool // holds back assignments
+	draining  atomic.Bool // holds back assignments
+	inherited atomic.Pointer[map[types.UID]assignment.Assignment]
 
 	started chan struct{} // closed once the fields below are set
 	network *network.Network
@@ -72,7 +75,9 @@ func Run(ctx context.Context, log *slog.Logger, config Config) error {
 		return err
 	}
 	a := &agent{Config: config, log: log, fence: fence.New(log), started: make(chan struct{})}
-	a.link = link.New(link.Config{Node: config.Name, Server: config.Server, TokenFile: config.TokenFile, DataDir: config.DataDir, Fence: a.fence.Serve}, log)
+	a.link = link.New(link.Config{
+		Node: config.Name, Server: config.Server, TokenFile: config.TokenFile, DataDir: config.DataDir, Fence: a.fence.Serve, Handover: a.handover(),
+	}, log)
 	if a.runtime, err = runtime.Open(ctx, runtime.Config{DataDir: config.DataDir, RunDir: config.RunDir, Registries: config.Registries}, log); err != nil {
 		return err
 	}
@@ -134,6 +139,7 @@ func (a *agent) start(ctx context.Context, parts *errgroup.Group, address netip.
 	}
 	a.runtime.Images.OnImport(a.pods.ImagesChanged)
 	a.address = address
+	a.assignInherited()
 	close(a.started)
 	parts.Go(func() error { return a.network.Run(ctx) })
 	parts.Go(func() error { return a.pods.Run(ctx) })

@@ -19,9 +19,13 @@ func (a *agent) stayConnected(ctx context.Context) error {
 	a.log.Error("stopping the node's pods", "cause", err)
 	select {
 	case <-a.started:
-		a.pods.Assign(nil)
 	default:
 		a.stopStrays(ctx, 0)
+	}
+	select {
+	case <-a.started:
+		a.pods.Assign(nil)
+	case <-ctx.Done():
 	}
 	return nil
 }

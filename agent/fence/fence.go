@@ -34,6 +34,8 @@ type Fence struct {
 	mu sync.Mutex
 	// current says that the orders are from the present connection.
 	current bool
+	// idle says that the last connection's orders gated no pod and dropped no address.
+	idle    bool
 	holder  *holder.Holder
 	changed chan struct{} // closed and replaced by each change that may open a gate
 }
@@ -55,6 +57,16 @@ func (f *Fence) Start(ctx context.Context, net *network.Network, reassign func()
 		return false
 	}
 }
+
+// Idle reports whether the server's last orders asked nothing of the node.
+func (f *Fence) Idle() bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.idle
+}
+
+// ResumeIdle lets Start return with no orders. It is only for the successor of an agent that was Idle.
+func (f *Fence) ResumeIdle() { f.inform.Do(func() { close(f.informed) }) }
 
 // Assign sets all of the node's pods, and reports whether they may be acted on.
 // They may not before the connection's first orders: a restored server can send

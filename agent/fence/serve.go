@@ -29,6 +29,7 @@ func (f *Fence) Serve(ctx context.Context, conn grpc.ClientConnInterface) error 
 	case <-ctx.Done():
 		return nil
 	}
+	f.change(func() { f.idle = false })
 	defer f.change(func() {
 		f.current = false
 		f.holder.Disconnected()
@@ -85,6 +86,7 @@ func (s *session) obey() {
 	var err error
 	s.attaching.Lock()
 	s.change(func() {
+		s.idle = len(s.pending.GetPods())+len(s.pending.GetDropped()) == 0
 		if err = s.holder.Obey(s.pending, time.Now()); !s.current {
 			s.current = true
 			s.reassign()

@@ -38,7 +38,7 @@ func (l *Link) join(ctx context.Context) (identity *enrol.Identity, err error) {
 // rejoin is for a node that the server has dismissed. As a kubelet registers again only
 // when it starts, it uses the token file only if this agent has never been connected.
 func (l *Link) rejoin(ctx context.Context, dismissal error) (*enrol.Identity, error) {
-	if _, err := jointoken.Read(l.config.TokenFile); err != nil || l.Settings() != nil {
+	if _, err := jointoken.Read(l.config.TokenFile); err != nil || l.synced {
 		return nil, dismissal
 	}
 	l.log.Info("joining anew", "cause", dismissal)

@@ -30,6 +30,8 @@ type Config struct {
 	TokenFile, DataDir string
 	// Fence runs beside the heartbeats, where bulk traffic cannot delay a lease.
 	Fence func(context.Context, grpc.ClientConnInterface) error
+	// Handover may be nil.
+	Handover *Handover
 }
 
 // Link implements assignment.Cluster. It may be told things before it runs.
@@ -41,7 +43,9 @@ type Link struct {
 	servers  *servers
 	patience patience
 	address  netip.Addr
-	conn     atomic.Pointer[grpc.ClientConn] // nil while disconnected
+	// synced says that a server has sent this agent a table, and fresh that the present connection has.
+	synced, fresh bool
+	conn          atomic.Pointer[grpc.ClientConn] // nil while disconnected
 }
 
 // SessionHandler serves a session, result included.
@@ -57,7 +61,14 @@ func New(config Config, log *slog.Logger) *Link {
 func (l *Link) Run(ctx context.Context, sessions SessionHandler) error {
 	identity, err := l.identity(ctx)
 	for err == nil {
-		err = l.retry(ctx, "stay connected", func() error { return l.connect(ctx, identity, sessions) })
+		err = l.retry(ctx, "stay connected", func() error {
+			err := l.connect(ctx, identity, sessions)
+			if retry.Refused(err) { // the table is of no use to a node that is dismissed or has moved
+				return errors.Join(err, l.dropHandover())
+			}
+			l.afterConnection()
+			return err
+		})
 		if errors.Is(err, enrol.ErrDismissed) {
 			identity, err = l.rejoin(ctx, err)
 		}
@@ -138,12 +149,16 @@ func (l *Link) receiveUpdates(server string, stream proto.Gateway_SyncClient, se
 			return err
 		}
 		if update.GetSequence() == 1 {
+			if err := l.dropHandover(); err != nil {
+				return err
+			}
 			l.patience.reset()
 			l.log.Info("connected", "server", server)
 		}
 		if err := l.apply(update); err != nil {
 			return err
 		}
+		l.synced, l.fresh = true, true
 		for _, request := range update.GetSessions() {
 			serve(request)
 		}

@@ -24,12 +24,15 @@ type Store struct {
 // projected files, so that a pod needs no mount of its own for them. The run
 // folder's own file system would not do: it usually forbids running scripts.
 func Open(runDir, localRoot string) (*Store, error) {
-	memory := filepath.Join(runDir, "volumes")
+	memory := MemoryDir(runDir)
 	if err := mountTmpfs(memory, "mode=0700"); err != nil {
 		return nil, err
 	}
 	return &Store{memory: memory, localRoot: filepath.Clean(localRoot)}, nil
 }
+
+// MemoryDir is where Open mounts its tmpfs.
+func MemoryDir(runDir string) string { return filepath.Join(runDir, "volumes") }
 
 // Pod returns the volumes of one pod. What must outlive a reboot goes below
 // disk, a folder that belongs to that pod alone.
