@@ -44,6 +44,11 @@ install: $(if $(GO),build)
 
 images: .tools/images.tar
 
+# It is large, and in no image: the scripts that run it copy it to their node.
+.tools/extensions: $(wildcard test/extensions/*.go)
+	$(GO) build -o .tools/ -ldflags='-s -w' ./test/extensions
+	@$(GIVE_BACK)
+
 .tools/images.tar: $(wildcard test/app/*.go test/images/*.go) | .tools/programs
 	$(GO) build -o .tools/ -ldflags='-s -w' ./test/app ./test/images
 	.tools/images .tools/programs .tools/app $@
@@ -63,7 +68,7 @@ demo: root
 # The end-to-end tests come last and alone: a starved node looks like a dead one.
 test: root
 	@scripts/install.sh test
-	@$(MAKE) --no-print-directory build images
+	@$(MAKE) --no-print-directory build images .tools/extensions
 	$(GO) test $$($(GO) list ./... | grep -v '/test/e2e$$')
 	$(GO) test -count=1 -timeout=30m ./test/e2e
 

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/netip"
 	"slices"
+	"sync"
 	"time"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
@@ -32,6 +33,7 @@ import (
 	"coracle/controlplane/api/rbac"
 	"coracle/controlplane/api/registry"
 	"coracle/controlplane/api/reviews"
+	"coracle/controlplane/controllers/autoscaler/adapters"
 	"coracle/controlplane/plan"
 	"coracle/controlplane/store"
 	"coracle/controlplane/view"
@@ -115,8 +117,13 @@ func (s *Server) builtIn(version schema.GroupVersion) bool {
 	return slices.ContainsFunc(s.endpoints, func(e endpoint.Endpoint) bool { return e.Resource.GroupVersion() == version })
 }
 
-// Run watches over the servers of APIServices until ctx ends.
-func (s *Server) Run(ctx context.Context) { s.services.Run(ctx) }
+// Run watches over the servers of APIServices, and reads autoscalers' metrics from them, until ctx ends.
+func (s *Server) Run(ctx context.Context) {
+	var reading sync.WaitGroup
+	defer reading.Wait()
+	reading.Go(func() { adapters.Run(ctx, s.config.View, s.services.Get) })
+	s.services.Run(ctx)
+}
 
 // Identities tells who sent a request, as the API does.
 func (s *Server) Identities() authenticator.Request { return identity.Authenticator(s.tokens) }

@@ -54,7 +54,7 @@ func supervise() (err error) {
 			return err
 		}
 	}
-	if _, err := run(nil, "make", "-s", "-C", repository, "build", "images", "prometheus-image"); err != nil {
+	if _, err := run(nil, "make", "-s", "-C", repository, "build", "images", ".tools/extensions", "prometheus-image"); err != nil {
 		return err
 	}
 	// Not in /tmp, which may be memory or too small for the hosts' disks.

@@ -3,6 +3,7 @@ package aggregation
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -15,6 +16,7 @@ import (
 	clienttransport "k8s.io/client-go/transport"
 
 	"coracle/controlplane/api/endpoint"
+	"coracle/controlplane/view"
 )
 
 // maxAnswer bounds what is read from a server for the cluster's own use.
@@ -58,7 +60,16 @@ func (s *Services) Get(ctx context.Context, target string, into any) error {
 	case remote.offer == nil:
 		return remote.unavailable(remote.cause())
 	}
-	return call(ctx, remote.offer.transport, remote.service, http.MethodGet, target, into)
+	return remote.call(ctx, http.MethodGet, target, into)
+}
+
+// call has a server checked that hangs, so that the next call need not wait for it.
+func (r Remote) call(ctx context.Context, method, target string, into any) error {
+	err := call(ctx, r.offer.transport, r.service, method, target, into)
+	if errors.Is(err, context.DeadlineExceeded) {
+		r.services.due.Add(view.KeyOf(r.service))
+	}
+	return err
 }
 
 // Empty asks each available server to delete what it holds in a namespace. One that
@@ -72,7 +83,7 @@ func (s *Services) Empty(ctx context.Context, namespace string) {
 			for _, resource := range remote.Describe().Resources {
 				if resource.Namespaced && slices.Contains(resource.Verbs, "deletecollection") {
 					target := path.Join(endpoint.Root(versionOf(remote.service)), "namespaces", namespace, resource.Name)
-					_ = call(ctx, remote.offer.transport, remote.service, http.MethodDelete, target, nil)
+					_ = remote.call(ctx, http.MethodDelete, target, nil)
 				}
 			}
 		})

@@ -22,9 +22,7 @@ import (
 	"k8s.io/apiserver/pkg/storage"
 	"k8s.io/apiserver/pkg/storage/storagebackend"
 	"k8s.io/apiserver/pkg/storage/storagebackend/factory"
-	"k8s.io/apiserver/pkg/util/dryrun"
 	"k8s.io/client-go/tools/cache"
-	"k8s.io/utils/ptr"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	"coracle/controlplane/api/endpoint"
@@ -61,7 +59,7 @@ func (r *Resources) newStorage(m *model, v version, main endpoint.Endpoint) (sto
 		r.inStore(resource, storageCodec{m, served, schema.GroupVersion{Group: served.Group, Version: stored}}),
 		main.Categories, table, replicaPaths(m.crd))
 	if err == nil {
-		stores.CustomResource.BeginCreate = r.guardCreation(m.crd, stores.CustomResource.Store)
+		stores.CustomResource.BeginCreate = r.refuseWhileEnding(m.crd)
 	}
 	return stores, err
 }
@@ -87,7 +85,7 @@ func replicaPaths(crd *definition) managedfields.ResourcePathMappings {
 		var path fieldpath.Path
 		if scale := subresourcesOf(v).Scale; scale != nil {
 			for name := range strings.SplitSeq(strings.TrimPrefix(scale.SpecReplicasPath, "."), ".") {
-				path = append(path, fieldpath.PathElement{FieldName: ptr.To(name)})
+				path = append(path, fieldpath.PathElement{FieldName: &name})
 			}
 		}
 		paths[crd.Spec.Group+"/"+v.Name] = path
@@ -108,26 +106,13 @@ func (r *Resources) inStore(resource schema.GroupResource, codec runtime.Codec) 
 	}
 }
 
-// guardCreation keeps new objects from outliving their definition. One whose commit lost a race
-// with the definition's deletion may have been missed by the clean-up, and so is removed here.
-func (r *Resources) guardCreation(crd *definition, in *genericregistry.Store) genericregistry.BeginCreateFunc {
-	ending := func() bool {
-		now := view.Lookup[*definition](r.View, "", crd.Name)
-		return now == nil || now.UID != crd.UID || now.DeletionTimestamp != nil
-	}
-	return func(_ context.Context, object runtime.Object, options *metav1.CreateOptions) (genericregistry.FinishFunc, error) {
-		meta := object.(metav1.Object)
-		if ending() {
-			return nil, apierrors.NewForbidden(in.DefaultQualifiedResource, meta.GetName(), errors.New("create not allowed while custom resource definition is terminating"))
+// refuseWhileEnding keeps new objects out of a definition that is being emptied.
+func (r *Resources) refuseWhileEnding(crd *definition) genericregistry.BeginCreateFunc {
+	return func(_ context.Context, object runtime.Object, _ *metav1.CreateOptions) (genericregistry.FinishFunc, error) {
+		if now := view.Lookup[*definition](r.View, "", crd.Name); now == nil || now.UID != crd.UID || now.DeletionTimestamp != nil {
+			return nil, apierrors.NewForbidden(schema.ParseGroupResource(crd.Name), object.(metav1.Object).GetName(),
+				errors.New("create not allowed while custom resource definition is terminating"))
 		}
-		return func(ctx context.Context, created bool) {
-			if !created || dryrun.IsDryRun(options.DryRun) || r.View.WaitFor(ctx, r.Store.Revision()) != nil || !ending() {
-				return
-			}
-			if key, err := in.KeyFunc(ctx, meta.GetName()); err == nil {
-				// The clean-up may have been quicker.
-				_ = in.Storage.Delete(ctx, key, in.New(), storage.NewUIDPreconditions(string(meta.GetUID())), storage.ValidateAllObjectFunc, false, nil, storage.DeleteOptions{})
-			}
-		}, nil
+		return func(context.Context, bool) {}, nil
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/url"
+	"path"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -16,6 +17,7 @@ import (
 	"k8s.io/apiserver/pkg/audit"
 	"k8s.io/apiserver/pkg/endpoints/request"
 
+	"coracle/controlplane/api/scheme"
 	"coracle/controlplane/controllers/scalable"
 	"coracle/controlplane/plan"
 	"coracle/controlplane/view"
@@ -27,6 +29,11 @@ import (
 func (r *Resources) Write(ctx context.Context, manager string, write plan.Write) error {
 	object := write.Object.(*view.Custom)
 	e, resource := r.current(object.Definition), schema.ParseGroupResource(object.Definition)
+	if e == nil && write.Verb == plan.Delete {
+		// It has outlived its definition, so no client can see it, or lift its finalizers.
+		_, err := r.Store.Client().Delete(ctx, path.Join(scheme.StorageRoot, scheme.CustomPrefix, object.Definition, object.Namespace, object.Name))
+		return err
+	}
 	if e == nil {
 		return apierrors.NewNotFound(resource, object.Name)
 	}

@@ -1,9 +1,10 @@
 // Package autoscaler resizes the workloads of HorizontalPodAutoscalers by the CPU
-// and memory that their pods use. Each new measurement wakes it. What it has
+// and memory that their pods use, or by an adapter's metrics. Each new measurement wakes it. What it has
 // recommended and done is kept in memory, so a new server starts the windows afresh.
 package autoscaler
 
 import (
+	"errors"
 	"fmt"
 	"reflect"
 	"slices"
@@ -100,6 +101,8 @@ func (r *review) run() {
 		r.resize(workload, r.hpa.Spec.MaxReplicas, "Current number of replicas above Spec.MaxReplicas")
 	case workload.Replicas < least:
 		r.resize(workload, least, "Current number of replicas below Spec.MinReplicas")
+	case workload.Selector == "":
+		r.fail(autoscalingv2.ScalingActive, "InvalidSelector", "the HPA target's scale is missing a selector", errors.New("set labelSelectorPath in its definition, and the field that it names"))
 	default:
 		r.followMetrics(workload)
 	}

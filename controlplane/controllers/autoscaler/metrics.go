@@ -57,18 +57,17 @@ func (r *review) recommend(workload *scalable.Workload) (replicas int32, metric 
 	var failureReason string
 	r.hpa.Status.CurrentMetrics = make([]autoscalingv2.MetricStatus, len(r.hpa.Spec.Metrics))
 	for i, spec := range r.hpa.Spec.Metrics {
-		g, err := gaugeOf(spec)
-		var found reading
-		if err == nil {
-			found, err = r.read(g, pods)
+		v, err := r.weigh(spec, workload, pods)
+		if errors.Is(err, errNotAsked) {
+			return 0, "", false
 		}
 		if err != nil {
 			failure, failureReason = err, "FailedGet"+string(spec.Type)+"Metric"
 			continue
 		}
-		r.hpa.Status.CurrentMetrics[i] = found.status(g)
-		if wanted := found.replicas(workload.Replicas, r.tolerates); metric == "" || wanted > replicas {
-			replicas, metric = wanted, g.String()
+		r.hpa.Status.CurrentMetrics[i] = v.status
+		if metric == "" || v.replicas > replicas {
+			replicas, metric = v.replicas, v.name
 		}
 	}
 	if failure != nil && (metric == "" || replicas < workload.Replicas) {
@@ -78,14 +77,28 @@ func (r *review) recommend(workload *scalable.Workload) (replicas int32, metric 
 	return replicas, metric, metric != ""
 }
 
-func gaugeOf(spec autoscalingv2.MetricSpec) (gauge, error) {
+// A verdict is the size that one metric asks for.
+type verdict struct {
+	name     string
+	replicas int32
+	status   autoscalingv2.MetricStatus
+}
+
+func (r *review) weigh(spec autoscalingv2.MetricSpec, workload *scalable.Workload, pods []*corev1.Pod) (verdict, error) {
+	var g gauge
 	switch {
 	case spec.Resource != nil:
-		return gauge{spec.Resource.Name, "", spec.Resource.Target}, nil
+		g = gauge{spec.Resource.Name, "", spec.Resource.Target}
 	case spec.ContainerResource != nil:
-		return gauge{spec.ContainerResource.Name, spec.ContainerResource.Container, spec.ContainerResource.Target}, nil
+		g = gauge{spec.ContainerResource.Name, spec.ContainerResource.Container, spec.ContainerResource.Target}
+	default:
+		return r.weighAdapted(spec, workload, pods)
 	}
-	return gauge{}, fmt.Errorf("metrics of type %s are not measured; use Resource or ContainerResource", spec.Type)
+	found, err := r.read(g, pods)
+	if err != nil {
+		return verdict{}, err
+	}
+	return verdict{g.String(), found.replicas(workload.Replicas, r.tolerates), found.status(g)}, nil
 }
 
 func (r *review) tolerates(ratio float64) bool {
@@ -109,6 +122,19 @@ type reading struct {
 	measured, missing, starting tally
 }
 
+func (found *reading) add(used float64, measured, starting bool, pod tally) {
+	into := &found.measured
+	switch {
+	case starting:
+		into = &found.starting
+	case !measured:
+		into = &found.missing
+	default:
+		found.used += used
+	}
+	*into = tally{into.pods + pod.pods, into.requested + pod.requested, into.onTarget + pod.onTarget}
+}
+
 func (r *review) read(g gauge, pods []*corev1.Pod) (found reading, err error) {
 	for _, pod := range pods {
 		requested, onTarget, err := g.targetFor(pod)
@@ -117,16 +143,8 @@ func (r *review) read(g gauge, pods []*corev1.Pod) (found reading, err error) {
 		}
 		metrics := view.Get[*metricsv1beta1.PodMetrics](r.View, pod.Namespace, pod.Name)
 		used, measured := g.usage(metrics)
-		into := &found.measured
-		switch {
-		case pod.Status.Phase == corev1.PodPending, measured && g.resource == corev1.ResourceCPU && r.warmingUp(pod, metrics):
-			into = &found.starting
-		case !measured:
-			into = &found.missing
-		default:
-			found.used += used
-		}
-		*into = tally{into.pods + 1, into.requested + requested, into.onTarget + onTarget}
+		starting := pod.Status.Phase == corev1.PodPending || measured && g.resource == corev1.ResourceCPU && r.warmingUp(pod, metrics)
+		found.add(used, measured, starting, tally{1, requested, onTarget})
 	}
 	if found.measured.onTarget == 0 {
 		return found, fmt.Errorf("failed to get %s utilization: did not receive metrics for targeted pods (pods might be unready)", g.resource)

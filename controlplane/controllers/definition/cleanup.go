@@ -31,6 +31,15 @@ func planCleanup(pass plan.Pass, crd *definition) (p plan.Plan) {
 	return p
 }
 
+// planLeftover removes an object whose definition is gone: one that was created at the last
+// moment, or whose definition's finalizer someone lifted. It would keep its namespace from going.
+func planLeftover(pass plan.Pass) (p plan.Plan) {
+	if object := pass.View.Object(pass.Subject); object != nil && pass.View.Lifecycle(view.KeyFor[*definition]("", pass.Subject.Kind)) == nil {
+		p.Do(plan.Delete, object)
+	}
+	return p
+}
+
 // hasDependents reports whether the garbage collector has yet to deal with something that
 // the definition's objects owned. Without the definition it could not tell that they are gone.
 func hasDependents(r *view.Reader, crd *definition) bool {

@@ -14,9 +14,13 @@ import (
 
 type definition = apiextensionsv1.CustomResourceDefinition
 
-// Controllers returns the two controllers. The first has one subject, so that no name is given twice.
+// Controllers returns those of definitions. The first has one subject, so that no name is given twice.
 func Controllers() []plan.Controller {
-	return []plan.Controller{{Name: "crd-naming-controller", Plan: planNames}, plan.For("crd-finalizer", planCleanup)}
+	return []plan.Controller{
+		{Name: "crd-naming-controller", Plan: planNames},
+		plan.For("crd-finalizer", planCleanup),
+		{Name: "crd-leftovers", Kinds: []string{view.AnyCustomKind}, Plan: planLeftover},
+	}
 }
 
 // Of returns the definition that has been granted a kind, or nil.

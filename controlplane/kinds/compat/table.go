@@ -127,8 +127,7 @@ func clusterRules() []*rule {
 	}
 	const unmeasured = "other than `cpu` and `memory`"
 	return []*rule{
-		refuse("there are no custom or external metrics; scale on cpu or memory",
-			set[autoscalingv2.MetricSpec]("pods", "object", "external"),
+		refuse("only cpu and memory are measured; scale on those, or on an adapter's metric",
 			setTo("name", unmeasured, func(s *autoscalingv2.ResourceMetricSource) bool { return !measured(s.Name) }),
 			setTo("name", unmeasured, func(s *autoscalingv2.ContainerResourceMetricSource) bool { return !measured(s.Name) })),
 		refuse("Kubernetes has removed it too; remove it", set[corev1.NodeSpec]("configSource", "externalID")),

@@ -51,11 +51,11 @@ func metricProgress(metric autoscalingv2.MetricSpec, status autoscalingv2.Metric
 		current := ptr.Deref(status.ContainerResource, autoscalingv2.ContainerResourceMetricStatus{}).Current
 		return string(metric.ContainerResource.Name) + ": " + against(current, metric.ContainerResource.Target)
 	case metric.Pods != nil:
-		return against(autoscalingv2.MetricValueStatus{}, metric.Pods.Target)
+		return against(ptr.Deref(status.Pods, autoscalingv2.PodsMetricStatus{}).Current, metric.Pods.Target)
 	case metric.Object != nil:
-		return against(autoscalingv2.MetricValueStatus{}, metric.Object.Target)
+		return againstTotal(ptr.Deref(status.Object, autoscalingv2.ObjectMetricStatus{}).Current, metric.Object.Target)
 	case metric.External != nil:
-		return against(autoscalingv2.MetricValueStatus{}, metric.External.Target)
+		return againstTotal(ptr.Deref(status.External, autoscalingv2.ExternalMetricStatus{}).Current, metric.External.Target)
 	}
 	return unknown
 }
@@ -68,6 +68,14 @@ func against(current autoscalingv2.MetricValueStatus, target autoscalingv2.Metri
 		return percent(current.AverageUtilization) + "/" + percent(target.AverageUtilization)
 	}
 	return quantity(current.Value) + "/" + quantity(target.Value)
+}
+
+// againstTotal says when a value that is not one pod's is shown as a pod's share.
+func againstTotal(current autoscalingv2.MetricValueStatus, target autoscalingv2.MetricTarget) string {
+	if target.AverageValue != nil {
+		return against(current, target) + " (avg)"
+	}
+	return against(current, target)
 }
 
 func quantity(q *resource.Quantity) string {

@@ -54,6 +54,30 @@ func metric(p place, m *autoscalingv2.MetricSpec) {
 		p.at("containerResource", "container").needs(source.Container, dnsLabel)
 		resourceTarget(p.at("containerResource"), string(source.Name), source.Target)
 	}
+	if source := m.Pods; source != nil {
+		adapted(p.at("pods"), source.Metric, source.Target)
+		p.at("pods", "target", "averageValue").requiredIf(source.Target.AverageValue == nil, "must specify a positive target averageValue")
+	}
+	if source := m.Object; source != nil {
+		adapted(p.at("object"), source.Metric, source.Target)
+		p.at("object", "describedObject", "kind").needs(source.DescribedObject.Kind, content.IsPathSegmentName)
+		p.at("object", "describedObject", "name").needs(source.DescribedObject.Name, content.IsPathSegmentName)
+	}
+	if source := m.External; source != nil {
+		adapted(p.at("external"), source.Metric, source.Target)
+		p.at("external", "target", "value").forbiddenIf(source.Target.Value != nil && source.Target.AverageValue != nil,
+			"may not set both a target value for metric and a per-pod target")
+	}
+}
+
+// adapted checks a custom or external metric.
+func adapted(p place, metric autoscalingv2.MetricIdentifier, target autoscalingv2.MetricTarget) {
+	p.at("metric", "name").needs(metric.Name, content.IsPathSegmentName)
+	p = p.at("target")
+	oneOf(p.at("type"), target.Type, autoscalingv2.UtilizationMetricType, autoscalingv2.ValueMetricType, autoscalingv2.AverageValueMetricType)
+	p.at("averageValue").requiredIf(target.Value == nil && target.AverageValue == nil, "must set either a target value or averageValue")
+	ifSet(p.at("value"), target.Value, positive)
+	ifSet(p.at("averageValue"), target.AverageValue, positive)
 }
 
 func resourceTarget(p place, name string, target autoscalingv2.MetricTarget) {

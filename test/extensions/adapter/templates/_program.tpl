@@ -1,0 +1,1 @@
+../../operator/templates/_program.tpl
