@@ -20,6 +20,7 @@ type chaosFlags struct {
 	lab, namespace            string
 	kinds, hosts              []string
 	killCommand, startCommand string
+	reportFile                string
 	loadKubeconfig            func() (*rest.Config, error)
 	json, dryRun              bool
 }
@@ -71,9 +72,10 @@ cluster is kubectl's current one, and the faults are kill-node and kill-pod.`,
 	flags.StringVar(&f.killCommand, "kill-command", "", "a shell command that switches off the node {}")
 	flags.StringVar(&f.startCommand, "start-command", "", "a shell command that switches on the node {}")
 	flags.BoolVar(&f.json, "json", false, "print the report as JSON, and the timeline to standard error")
+	flags.StringVar(&f.reportFile, "report", "", "also write the timeline to this HTML `file`")
 	flags.BoolVar(&f.dryRun, "dry-run", false, "only list the faults")
 	f.loadKubeconfig = kubeconfigFlags(cmd)
-	for _, pair := range [][]string{{"faults", "duration"}, {"dry-run", "duration"}, {"dry-run", "json"}} {
+	for _, pair := range [][]string{{"faults", "duration"}, {"dry-run", "duration"}, {"dry-run", "json"}, {"dry-run", "report"}} {
 		cmd.MarkFlagsMutuallyExclusive(pair...)
 	}
 	f.offerLab(cmd)
@@ -102,11 +104,7 @@ func (f *chaosFlags) validate(cmd *cobra.Command) error {
 }
 
 // connect finds the cluster, and the faults that can be done to it.
-func (f *chaosFlags) connect(cmd *cobra.Command) (*chaos.Cluster, error) {
-	config, kinds, err := f.target()
-	if err != nil {
-		return nil, err
-	}
+func (f *chaosFlags) connect(cmd *cobra.Command, config *rest.Config, kinds []chaos.Kind) (*chaos.Cluster, error) {
 	cluster, err := chaos.Connect(config, f.namespace)
 	if err != nil {
 		return nil, err
@@ -132,7 +130,11 @@ func (f *chaosFlags) target() (*rest.Config, []chaos.Kind, error) {
 }
 
 func (f *chaosFlags) run(cmd *cobra.Command) error {
-	cluster, err := f.connect(cmd)
+	config, kinds, err := f.target()
+	if err != nil {
+		return err
+	}
+	cluster, err := f.connect(cmd, config, kinds)
 	if err != nil {
 		return err
 	}
@@ -140,13 +142,17 @@ func (f *chaosFlags) run(cmd *cobra.Command) error {
 		f.list(cmd)
 		return nil
 	}
+	writeReport, err := f.record(cmd.Context(), config)
+	if err != nil {
+		return err
+	}
 	ctx, stop := interruptible(cmd)
 	defer stop()
 	if f.Timeline = cmd.OutOrStdout(); f.json {
 		f.Timeline = cmd.ErrOrStderr()
 	}
 	report := chaos.Run(ctx, cluster, f.Options)
-	if err := f.print(cmd, report); err != nil {
+	if err := errors.Join(writeReport(report), f.print(cmd, report)); err != nil {
 		return err
 	}
 	if report.Interrupted {

@@ -9,18 +9,28 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 )
 
-// kubeconfigFlags gives a command --kubeconfig and --context, and returns what loads them.
-func kubeconfigFlags(cmd *cobra.Command) (load func() (*rest.Config, error)) {
+// chosenKubeconfig gives a command --kubeconfig and --context, and returns what they choose.
+func chosenKubeconfig(cmd *cobra.Command) func() clientcmd.ClientConfig {
 	rules, overrides := clientcmd.NewDefaultClientConfigLoadingRules(), &clientcmd.ConfigOverrides{}
 	cmd.Flags().StringVar(&rules.ExplicitPath, "kubeconfig", "", "the kubeconfig `file` to use")
 	cmd.Flags().StringVar(&overrides.CurrentContext, "context", "", "the kubeconfig context to use")
-	return func() (*rest.Config, error) {
-		config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, overrides).ClientConfig()
-		if clientcmd.IsEmptyConfig(err) {
-			return nil, errors.New("no cluster is configured; run `sudo coracle lab up`, or set KUBECONFIG; on a server, use sudo")
-		}
-		return config, err
+	return func() clientcmd.ClientConfig {
+		return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, overrides)
 	}
+}
+
+func restConfig(kubeconfig clientcmd.ClientConfig) (*rest.Config, error) {
+	config, err := kubeconfig.ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return nil, errors.New("no cluster is configured; run `sudo coracle lab up`, or set KUBECONFIG; on a server, use sudo")
+	}
+	return config, err
+}
+
+// kubeconfigFlags is chosenKubeconfig for a command that only connects.
+func kubeconfigFlags(cmd *cobra.Command) (load func() (*rest.Config, error)) {
+	chosen := chosenKubeconfig(cmd)
+	return func() (*rest.Config, error) { return restConfig(chosen()) }
 }
 
 // clusterFlags is kubeconfigFlags for a command that calls the API's own paths.

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/rest"
 
+	"coracle/cli/dashboard"
 	"coracle/lab/chaos"
 )
 
@@ -15,6 +16,8 @@ const examples = `  coracle kubectl create deployment web --image=nginx --replic
   coracle chaos --kill-command 'vagrant halt -f {}' --start-command 'vagrant up {}'`
 
 func startUp() {}
+
+func labOf(*rest.Config) dashboard.Lab { return nil }
 
 func platformCommands() []*cobra.Command { return nil }
 

@@ -61,17 +61,29 @@ func Open(name string) (*Lab, error) {
 	return nil, fmt.Errorf("%w %q; %s makes one", ErrNoLab, name, l.Hint("up"))
 }
 
+// All returns the labs in the caller's network namespace. Only root has any.
+func All() []*Lab {
+	here, err := locate(DefaultName)
+	if err != nil {
+		return nil
+	}
+	return slices.DeleteFunc(here.neighbours(), func(other *Lab) bool { return other.Namespace != here.Namespace })
+}
+
 // namesakes are the labs with l's name in other network namespaces.
 func (l *Lab) namesakes() []*Lab {
+	return slices.DeleteFunc(l.neighbours(), func(other *Lab) bool { return other.Name != l.Name || other.Namespace == l.Namespace })
+}
+
+// neighbours are all the labs that are kept beside l, itself included.
+func (l *Lab) neighbours() (labs []*Lab) {
 	entries, _ := os.ReadDir(filepath.Dir(l.dir))
-	var others []*Lab
 	for _, entry := range entries {
-		other := &Lab{dir: filepath.Join(filepath.Dir(l.dir), entry.Name())}
-		if other.load() == nil && other.Name == l.Name && other.Namespace != l.Namespace {
-			others = append(others, other)
+		if other := (&Lab{dir: filepath.Join(filepath.Dir(l.dir), entry.Name())}); other.load() == nil {
+			labs = append(labs, other)
 		}
 	}
-	return others
+	return labs
 }
 
 // abandoned reports whether l's network namespace was deleted under running hosts.

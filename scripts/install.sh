@@ -71,7 +71,7 @@ for_lab() {
 
 for_test() {
   for_lab
-  debian nft=nftables iptables conntrack tmux musl-gcc=musl-tools
+  debian chromium nft=nftables iptables conntrack tmux musl-gcc=musl-tools
   [[ -x $tools/bin/kubectl ]] || conda kubectl kubernetes-client=1.34 || build_kubectl
   pinned helm kubernetes-helm helm.sh/helm/v3/cmd/helm@v3.19.0
   have k9s || conda k9s k9s || echo "k9s is not installed, so its test will be skipped"

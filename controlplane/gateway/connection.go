@@ -29,6 +29,7 @@ type connection struct {
 	reporting sync.Mutex
 	closed    bool
 	reported  map[view.Key]*proto.PodRef // each with the pod that it is about, if any
+	unflushed []view.Change              // a report goes into the view as a whole
 	imports   map[uint64]chan *proto.ImportResult
 }
 

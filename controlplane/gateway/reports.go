@@ -44,6 +44,7 @@ func (c *connection) take(report *proto.Report) error {
 	if c.closed {
 		return nil
 	}
+	defer c.flush()
 	for _, told := range report.GetAddresses() {
 		if c.podOn(c.node, told.GetPod()) != nil {
 			c.put(&reports.Address{ObjectMeta: metav1.ObjectMeta{Name: told.GetPod().GetUid()}, IP: told.GetIp()}, told.GetPod())
@@ -84,7 +85,14 @@ func (c *connection) take(report *proto.Report) error {
 
 func (c *connection) put(object view.Object, about *proto.PodRef) {
 	c.reported[view.KeyOf(object)] = about
-	c.View.Put(object)
+	c.unflushed = append(c.unflushed, view.Change{Key: view.KeyOf(object), Object: object})
+}
+
+func (c *connection) flush() {
+	if len(c.unflushed) > 0 {
+		c.View.Apply(0, c.unflushed...)
+		c.unflushed = nil
+	}
 }
 
 func (c *connection) recordEvent(event *proto.Event) {
@@ -150,10 +158,11 @@ func (c *connection) withdrawReports() {
 func (c *connection) withdraw(stale func(key view.Key, about *proto.PodRef) bool) {
 	for key, about := range c.reported {
 		if stale(key, about) {
-			c.View.Remove(key)
+			c.unflushed = append(c.unflushed, view.Change{Key: key})
 			delete(c.reported, key)
 		}
 	}
+	c.flush()
 }
 
 // releaseVolume lets a deleted volume go, now that its folder is gone.

@@ -5,6 +5,7 @@ import (
 	"io"
 	"maps"
 	"slices"
+	"strings"
 	"text/tabwriter"
 	"time"
 )
@@ -70,16 +71,24 @@ func (o Outcome) slowest() string {
 	return slowest
 }
 
-// WriteTable prints a row for each fault.
-func (r Report) WriteTable(w io.Writer) error {
-	table := tabwriter.NewWriter(w, 0, 0, 3, ' ', 0)
-	fmt.Fprintln(table, "FAULT\tTARGET\tREQUESTS\tFAILED\tTRAFFIC HEALED\tALL HEALED\tLAST WHOLE")
+// Rows returns the headings, and a row for each fault.
+func (r Report) Rows() [][]string {
+	rows := [][]string{{"FAULT", "TARGET", "REQUESTS", "FAILED", "TRAFFIC HEALED", "ALL HEALED", "LAST WHOLE"}}
 	for _, o := range r.Faults {
 		healed := "no"
 		if o.Healed {
 			healed = fmt.Sprintf("%.1f s", o.Heal)
 		}
-		fmt.Fprintf(table, "%s\t%s\t%d\t%d\t%.1f s\t%s\t%s\n", o.Kind, o.Target, o.Requests, o.Failed, o.Traffic, healed, o.slowest())
+		rows = append(rows, []string{o.Kind, o.Target, fmt.Sprint(o.Requests), fmt.Sprint(o.Failed), fmt.Sprintf("%.1f s", o.Traffic), healed, o.slowest()})
+	}
+	return rows
+}
+
+// WriteTable prints the rows.
+func (r Report) WriteTable(w io.Writer) error {
+	table := tabwriter.NewWriter(w, 0, 0, 3, ' ', 0)
+	for _, row := range r.Rows() {
+		fmt.Fprintln(table, strings.Join(row, "\t"))
 	}
 	return table.Flush()
 }

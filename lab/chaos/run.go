@@ -23,6 +23,8 @@ type Options struct {
 	ViaNodes bool          // call node ports where Services have them
 	Budget   Budget
 	Timeline io.Writer
+	// Announce, if set, is told of each fault and of its mending.
+	Announce func(deed string, mends bool)
 }
 
 const (
@@ -79,6 +81,12 @@ func (r *run) over(done int) bool {
 func (r *run) say(format string, args ...any) {
 	if _, err := fmt.Fprintf(r.Timeline, "%7.1fs  %s\n", time.Since(r.began).Seconds(), fmt.Sprintf(format, args...)); err != nil {
 		r.interrupt()
+	}
+}
+
+func (r *run) announce(deed string, mends bool) {
+	if r.say("%s", deed); r.Announce != nil {
+		r.Announce(deed, mends)
 	}
 }
 

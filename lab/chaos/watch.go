@@ -23,7 +23,7 @@ type watch struct {
 func (w *watch) inflict(ctx context.Context, fault Fault) error {
 	// Breaking and mending are never left half done.
 	steady := context.WithoutCancel(ctx)
-	w.say("%s", fault)
+	w.announce(fault.String(), false)
 	if fault.Kind.Mend == nil {
 		return fault.Kind.Break(steady, fault.Target)
 	}
@@ -32,7 +32,7 @@ func (w *watch) inflict(ctx context.Context, fault Fault) error {
 	for until := time.Now().Add(w.Hold); err == nil && ctx.Err() == nil && time.Now().Before(until); {
 		w.look(ctx)
 	}
-	w.say("%s %s", fault.Kind.Cure, fault.Target)
+	w.announce(fault.Kind.Cure+" "+fault.Target, true)
 	if mendErr := fault.Kind.Mend(steady, fault.Target); mendErr != nil {
 		err = errors.Join(err, fmt.Errorf("%s is still broken: %w", fault.Target, mendErr))
 	}

@@ -135,6 +135,7 @@ func (s script) run(t *testing.T, m *machine, namespace, kubeconfig string) {
 		Cmds:      commands,
 		Condition: condition,
 		Setup: func(env *testscript.Env) error {
+			env.Values[failKey{}] = t.Error
 			env.Vars = append(append(env.Vars, m.env()...),
 				"KUBECONFIG="+kubeconfig, "HOME="+env.WorkDir, "NS="+namespace,
 				"NODE1=10.77.0.11", "NODE2=10.77.0.12", "NODE3=10.77.0.13", "MACHINE=10.77.0.1",
