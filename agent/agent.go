@@ -18,8 +18,10 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"coracle/agent/assignment"
+	"coracle/agent/checkup/probe"
 	"coracle/agent/fence"
 	"coracle/agent/images"
+	"coracle/agent/ingress"
 	"coracle/agent/link"
 	"coracle/agent/network"
 	"coracle/agent/nodestatus"
@@ -57,6 +59,8 @@ type agent struct {
 
 	started chan struct{} // closed once the fields below are set
 	network *network.Network
+	ingress *ingress.Supervisor
+	probe   probe.Node
 	pods    *pods.Manager
 	address netip.Addr
 }
@@ -123,6 +127,9 @@ func (a *agent) start(ctx context.Context, parts *errgroup.Group, address netip.
 	if err != nil {
 		return err
 	}
+	plan := a.network.Plan()
+	a.probe = probe.Node{Name: a.Name, Domain: settings.GetDomain(), DataDir: a.DataDir, Plan: plan, Network: a.network}
+	a.ingress = ingress.New(ingress.Config{RunDir: a.RunDir, Plan: plan, Rows: a.link.IngressRows, Applied: a.link.ReportApplied, Report: a.status.Condition}, a.log)
 	// The orders come first, or the new rules would lift the old ones' drops.
 	if !a.fence.Start(ctx, a.network, a.link.PodsChanged.Raise) {
 		return nil
@@ -142,6 +149,7 @@ func (a *agent) start(ctx context.Context, parts *errgroup.Group, address netip.
 	a.assignInherited()
 	close(a.started)
 	parts.Go(func() error { return a.network.Run(ctx) })
+	parts.Go(func() error { return a.ingress.Run(ctx) })
 	parts.Go(func() error { return a.pods.Run(ctx) })
 	parts.Go(func() error { return each(ctx, a.link.RoutesChanged, func() error { return a.applyRoutes(settings) }) })
 	parts.Go(func() error { return each(ctx, a.link.PoliciesChanged, a.applyPolicies) })
@@ -154,6 +162,9 @@ func (a *agent) start(ctx context.Context, parts *errgroup.Group, address netip.
 func (a *agent) serveSession(ctx context.Context, request *proto.SessionRequest, stream proto.Gateway_SessionClient) error {
 	select {
 	case <-a.started:
+		if request.GetProbe() {
+			return sessions.Converse(ctx, stream, a.probe.Serve)
+		}
 		return sessions.Serve(ctx, a.runtime, sessions.Dialers{Loopback: a.dialPod, Address: a.dialPodAddress}, request, stream)
 	case <-ctx.Done():
 		return ctx.Err()

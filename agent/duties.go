@@ -43,9 +43,9 @@ func (a *agent) applyRoutes(builtFor *proto.Settings) error {
 	routes, sequence := a.link.TakeRoutes()
 	if err := a.network.Apply(network.Update(routes)); err != nil {
 		a.log.Warn("routes not applied yet", "cause", err)
-	} else {
-		a.link.ReportApplied(sequence)
+		sequence = 0
 	}
+	a.ingress.Routed(sequence)
 	return nil
 }
 
@@ -63,6 +63,7 @@ func (a *agent) assignPods() error {
 		return err
 	}
 	if a.fence.Assign(all) && !a.draining.Load() {
+		a.ingress.Assign(all)
 		a.pods.Assign(all)
 	}
 	return nil

@@ -342,6 +342,7 @@ type Entry struct {
 	//	*Entry_Peer
 	//	*Entry_Archive
 	//	*Entry_DiscardedVolume
+	//	*Entry_Ingress
 	//	*Entry_NetworkPolicy
 	//	*Entry_Namespace
 	//	*Entry_Member
@@ -466,6 +467,15 @@ func (x *Entry) GetDiscardedVolume() string {
 	return ""
 }
 
+func (x *Entry) GetIngress() *Ingress {
+	if x != nil {
+		if x, ok := x.Value.(*Entry_Ingress); ok {
+			return x.Ingress
+		}
+	}
+	return nil
+}
+
 func (x *Entry) GetNetworkPolicy() []byte {
 	if x != nil {
 		if x, ok := x.Value.(*Entry_NetworkPolicy); ok {
@@ -533,6 +543,10 @@ type Entry_DiscardedVolume struct {
 	DiscardedVolume string `protobuf:"bytes,9,opt,name=discarded_volume,json=discardedVolume,proto3,oneof"`
 }
 
+type Entry_Ingress struct {
+	Ingress *Ingress `protobuf:"bytes,15,opt,name=ingress,proto3,oneof"`
+}
+
 type Entry_NetworkPolicy struct {
 	// networking/v1 NetworkPolicy, with only its namespace and spec. A pod never
 	// arrives before a policy that is older than it.
@@ -563,6 +577,8 @@ func (*Entry_Peer) isEntry_Value() {}
 func (*Entry_Archive) isEntry_Value() {}
 
 func (*Entry_DiscardedVolume) isEntry_Value() {}
+
+func (*Entry_Ingress) isEntry_Value() {}
 
 func (*Entry_NetworkPolicy) isEntry_Value() {}
 
@@ -1927,6 +1943,7 @@ type SessionRequest struct {
 	//	*SessionRequest_ProxyPort
 	//	*SessionRequest_Snapshot
 	//	*SessionRequest_Check
+	//	*SessionRequest_Probe
 	Action        isSessionRequest_Action `protobuf_oneof:"action"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2053,6 +2070,15 @@ func (x *SessionRequest) GetCheck() bool {
 	return false
 }
 
+func (x *SessionRequest) GetProbe() bool {
+	if x != nil {
+		if x, ok := x.Action.(*SessionRequest_Probe); ok {
+			return x.Probe
+		}
+	}
+	return false
+}
+
 type isSessionRequest_Action interface {
 	isSessionRequest_Action()
 }
@@ -2090,6 +2116,11 @@ type SessionRequest_Check struct {
 	Check bool `protobuf:"varint,10,opt,name=check,proto3,oneof"`
 }
 
+type SessionRequest_Probe struct {
+	// Names no pod. The node takes part in `coracle check`, as package preflight describes.
+	Probe bool `protobuf:"varint,11,opt,name=probe,proto3,oneof"`
+}
+
 func (*SessionRequest_Logs) isSessionRequest_Action() {}
 
 func (*SessionRequest_Exec) isSessionRequest_Action() {}
@@ -2103,6 +2134,8 @@ func (*SessionRequest_ProxyPort) isSessionRequest_Action() {}
 func (*SessionRequest_Snapshot) isSessionRequest_Action() {}
 
 func (*SessionRequest_Check) isSessionRequest_Action() {}
+
+func (*SessionRequest_Probe) isSessionRequest_Action() {}
 
 type Terminal struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -2505,7 +2538,7 @@ var File_gateway_proto protoreflect.FileDescriptor
 const file_gateway_proto_rawDesc = "" +
 	"\n" +
 	"\rgateway.proto\x12\n" +
-	"coracle.v1\"X\n" +
+	"coracle.v1\x1a\ringress.proto\"X\n" +
 	"\vJoinRequest\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x16\n" +
 	"\x06secret\x18\x02 \x01(\tR\x06secret\x12\x1d\n" +
@@ -2526,7 +2559,7 @@ const file_gateway_proto_rawDesc = "" +
 	"\tpod_range\x18\x01 \x01(\tR\bpodRange\x12*\n" +
 	"\x11cluster_pod_range\x18\x02 \x01(\tR\x0fclusterPodRange\x12#\n" +
 	"\rservice_range\x18\x03 \x01(\tR\fserviceRange\x12\x16\n" +
-	"\x06domain\x18\x04 \x01(\tR\x06domain\"\xd0\x03\n" +
+	"\x06domain\x18\x04 \x01(\tR\x06domain\"\x81\x04\n" +
 	"\x05Entry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x12\n" +
 	"\x03pod\x18\x02 \x01(\fH\x00R\x03pod\x12\x1f\n" +
@@ -2537,7 +2570,8 @@ const file_gateway_proto_rawDesc = "" +
 	"\aservice\x18\x06 \x01(\v2\x13.coracle.v1.ServiceH\x00R\aservice\x12&\n" +
 	"\x04peer\x18\a \x01(\v2\x10.coracle.v1.PeerH\x00R\x04peer\x12/\n" +
 	"\aarchive\x18\b \x01(\v2\x13.coracle.v1.ArchiveH\x00R\aarchive\x12+\n" +
-	"\x10discarded_volume\x18\t \x01(\tH\x00R\x0fdiscardedVolume\x12'\n" +
+	"\x10discarded_volume\x18\t \x01(\tH\x00R\x0fdiscardedVolume\x12/\n" +
+	"\aingress\x18\x0f \x01(\v2\x13.coracle.v1.IngressH\x00R\aingress\x12'\n" +
 	"\x0enetwork_policy\x18\x14 \x01(\fH\x00R\rnetworkPolicy\x125\n" +
 	"\tnamespace\x18\x15 \x01(\v2\x15.coracle.v1.NamespaceH\x00R\tnamespace\x12,\n" +
 	"\x06member\x18\x16 \x01(\v2\x12.coracle.v1.MemberH\x00R\x06memberB\a\n" +
@@ -2659,7 +2693,7 @@ const file_gateway_proto_rawDesc = "" +
 	"\x10lifetime_seconds\x18\x03 \x01(\x03R\x0flifetimeSeconds\"H\n" +
 	"\rTokenResponse\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\x12!\n" +
-	"\fexpires_unix\x18\x02 \x01(\x03R\vexpiresUnix\"\xdc\x02\n" +
+	"\fexpires_unix\x18\x02 \x01(\x03R\vexpiresUnix\"\xf4\x02\n" +
 	"\x0eSessionRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12$\n" +
 	"\x03pod\x18\x02 \x01(\v2\x12.coracle.v1.PodRefR\x03pod\x12\x1c\n" +
@@ -2672,7 +2706,8 @@ const file_gateway_proto_rawDesc = "" +
 	"proxy_port\x18\b \x01(\x05H\x00R\tproxyPort\x12\x1c\n" +
 	"\bsnapshot\x18\t \x01(\bH\x00R\bsnapshot\x12\x16\n" +
 	"\x05check\x18\n" +
-	" \x01(\bH\x00R\x05checkB\b\n" +
+	" \x01(\bH\x00R\x05check\x12\x16\n" +
+	"\x05probe\x18\v \x01(\bH\x00R\x05probeB\b\n" +
 	"\x06action\"|\n" +
 	"\bTerminal\x12\x18\n" +
 	"\acommand\x18\x01 \x03(\tR\acommand\x12\x14\n" +
@@ -2760,6 +2795,7 @@ var file_gateway_proto_goTypes = []any{
 	nil,                         // 34: coracle.v1.Namespace.LabelsEntry
 	nil,                         // 35: coracle.v1.Member.LabelsEntry
 	nil,                         // 36: coracle.v1.Member.PortsEntry
+	(*Ingress)(nil),             // 37: coracle.v1.Ingress
 }
 var file_gateway_proto_depIdxs = []int32{
 	4,  // 0: coracle.v1.Update.settings:type_name -> coracle.v1.Settings
@@ -2768,52 +2804,53 @@ var file_gateway_proto_depIdxs = []int32{
 	6,  // 3: coracle.v1.Entry.service:type_name -> coracle.v1.Service
 	9,  // 4: coracle.v1.Entry.peer:type_name -> coracle.v1.Peer
 	12, // 5: coracle.v1.Entry.archive:type_name -> coracle.v1.Archive
-	10, // 6: coracle.v1.Entry.namespace:type_name -> coracle.v1.Namespace
-	11, // 7: coracle.v1.Entry.member:type_name -> coracle.v1.Member
-	7,  // 8: coracle.v1.Service.ports:type_name -> coracle.v1.ServicePort
-	8,  // 9: coracle.v1.Service.endpoints:type_name -> coracle.v1.Endpoint
-	32, // 10: coracle.v1.Service.selector:type_name -> coracle.v1.Service.SelectorEntry
-	33, // 11: coracle.v1.Endpoint.ports:type_name -> coracle.v1.Endpoint.PortsEntry
-	34, // 12: coracle.v1.Namespace.labels:type_name -> coracle.v1.Namespace.LabelsEntry
-	35, // 13: coracle.v1.Member.labels:type_name -> coracle.v1.Member.LabelsEntry
-	36, // 14: coracle.v1.Member.ports:type_name -> coracle.v1.Member.PortsEntry
-	18, // 15: coracle.v1.Report.pods:type_name -> coracle.v1.PodReport
-	19, // 16: coracle.v1.Report.events:type_name -> coracle.v1.Event
-	20, // 17: coracle.v1.Report.imports:type_name -> coracle.v1.ImportResult
-	21, // 18: coracle.v1.Report.usage:type_name -> coracle.v1.Usage
-	17, // 19: coracle.v1.Report.addresses:type_name -> coracle.v1.PodAddress
-	16, // 20: coracle.v1.PodAddress.pod:type_name -> coracle.v1.PodRef
-	16, // 21: coracle.v1.PodReport.pod:type_name -> coracle.v1.PodRef
-	16, // 22: coracle.v1.Event.pod:type_name -> coracle.v1.PodRef
-	23, // 23: coracle.v1.Usage.node:type_name -> coracle.v1.Consumption
-	22, // 24: coracle.v1.Usage.containers:type_name -> coracle.v1.ContainerUsage
-	16, // 25: coracle.v1.ContainerUsage.pod:type_name -> coracle.v1.PodRef
-	23, // 26: coracle.v1.ContainerUsage.consumption:type_name -> coracle.v1.Consumption
-	16, // 27: coracle.v1.TokenRequest.pod:type_name -> coracle.v1.PodRef
-	16, // 28: coracle.v1.SessionRequest.pod:type_name -> coracle.v1.PodRef
-	27, // 29: coracle.v1.SessionRequest.exec:type_name -> coracle.v1.Terminal
-	27, // 30: coracle.v1.SessionRequest.attach:type_name -> coracle.v1.Terminal
-	29, // 31: coracle.v1.Input.resize:type_name -> coracle.v1.Size
-	31, // 32: coracle.v1.Output.result:type_name -> coracle.v1.Result
-	0,  // 33: coracle.v1.Gateway.Join:input_type -> coracle.v1.JoinRequest
-	15, // 34: coracle.v1.Gateway.Sync:input_type -> coracle.v1.Report
-	2,  // 35: coracle.v1.Gateway.Heartbeat:input_type -> coracle.v1.Beat
-	30, // 36: coracle.v1.Gateway.Session:input_type -> coracle.v1.Output
-	13, // 37: coracle.v1.Gateway.FetchArchive:input_type -> coracle.v1.FetchArchiveRequest
-	24, // 38: coracle.v1.Gateway.IssueToken:input_type -> coracle.v1.TokenRequest
-	14, // 39: coracle.v1.Gateway.Relay:input_type -> coracle.v1.Chunk
-	1,  // 40: coracle.v1.Gateway.Join:output_type -> coracle.v1.JoinResponse
-	3,  // 41: coracle.v1.Gateway.Sync:output_type -> coracle.v1.Update
-	2,  // 42: coracle.v1.Gateway.Heartbeat:output_type -> coracle.v1.Beat
-	28, // 43: coracle.v1.Gateway.Session:output_type -> coracle.v1.Input
-	14, // 44: coracle.v1.Gateway.FetchArchive:output_type -> coracle.v1.Chunk
-	25, // 45: coracle.v1.Gateway.IssueToken:output_type -> coracle.v1.TokenResponse
-	14, // 46: coracle.v1.Gateway.Relay:output_type -> coracle.v1.Chunk
-	40, // [40:47] is the sub-list for method output_type
-	33, // [33:40] is the sub-list for method input_type
-	33, // [33:33] is the sub-list for extension type_name
-	33, // [33:33] is the sub-list for extension extendee
-	0,  // [0:33] is the sub-list for field type_name
+	37, // 6: coracle.v1.Entry.ingress:type_name -> coracle.v1.Ingress
+	10, // 7: coracle.v1.Entry.namespace:type_name -> coracle.v1.Namespace
+	11, // 8: coracle.v1.Entry.member:type_name -> coracle.v1.Member
+	7,  // 9: coracle.v1.Service.ports:type_name -> coracle.v1.ServicePort
+	8,  // 10: coracle.v1.Service.endpoints:type_name -> coracle.v1.Endpoint
+	32, // 11: coracle.v1.Service.selector:type_name -> coracle.v1.Service.SelectorEntry
+	33, // 12: coracle.v1.Endpoint.ports:type_name -> coracle.v1.Endpoint.PortsEntry
+	34, // 13: coracle.v1.Namespace.labels:type_name -> coracle.v1.Namespace.LabelsEntry
+	35, // 14: coracle.v1.Member.labels:type_name -> coracle.v1.Member.LabelsEntry
+	36, // 15: coracle.v1.Member.ports:type_name -> coracle.v1.Member.PortsEntry
+	18, // 16: coracle.v1.Report.pods:type_name -> coracle.v1.PodReport
+	19, // 17: coracle.v1.Report.events:type_name -> coracle.v1.Event
+	20, // 18: coracle.v1.Report.imports:type_name -> coracle.v1.ImportResult
+	21, // 19: coracle.v1.Report.usage:type_name -> coracle.v1.Usage
+	17, // 20: coracle.v1.Report.addresses:type_name -> coracle.v1.PodAddress
+	16, // 21: coracle.v1.PodAddress.pod:type_name -> coracle.v1.PodRef
+	16, // 22: coracle.v1.PodReport.pod:type_name -> coracle.v1.PodRef
+	16, // 23: coracle.v1.Event.pod:type_name -> coracle.v1.PodRef
+	23, // 24: coracle.v1.Usage.node:type_name -> coracle.v1.Consumption
+	22, // 25: coracle.v1.Usage.containers:type_name -> coracle.v1.ContainerUsage
+	16, // 26: coracle.v1.ContainerUsage.pod:type_name -> coracle.v1.PodRef
+	23, // 27: coracle.v1.ContainerUsage.consumption:type_name -> coracle.v1.Consumption
+	16, // 28: coracle.v1.TokenRequest.pod:type_name -> coracle.v1.PodRef
+	16, // 29: coracle.v1.SessionRequest.pod:type_name -> coracle.v1.PodRef
+	27, // 30: coracle.v1.SessionRequest.exec:type_name -> coracle.v1.Terminal
+	27, // 31: coracle.v1.SessionRequest.attach:type_name -> coracle.v1.Terminal
+	29, // 32: coracle.v1.Input.resize:type_name -> coracle.v1.Size
+	31, // 33: coracle.v1.Output.result:type_name -> coracle.v1.Result
+	0,  // 34: coracle.v1.Gateway.Join:input_type -> coracle.v1.JoinRequest
+	15, // 35: coracle.v1.Gateway.Sync:input_type -> coracle.v1.Report
+	2,  // 36: coracle.v1.Gateway.Heartbeat:input_type -> coracle.v1.Beat
+	30, // 37: coracle.v1.Gateway.Session:input_type -> coracle.v1.Output
+	13, // 38: coracle.v1.Gateway.FetchArchive:input_type -> coracle.v1.FetchArchiveRequest
+	24, // 39: coracle.v1.Gateway.IssueToken:input_type -> coracle.v1.TokenRequest
+	14, // 40: coracle.v1.Gateway.Relay:input_type -> coracle.v1.Chunk
+	1,  // 41: coracle.v1.Gateway.Join:output_type -> coracle.v1.JoinResponse
+	3,  // 42: coracle.v1.Gateway.Sync:output_type -> coracle.v1.Update
+	2,  // 43: coracle.v1.Gateway.Heartbeat:output_type -> coracle.v1.Beat
+	28, // 44: coracle.v1.Gateway.Session:output_type -> coracle.v1.Input
+	14, // 45: coracle.v1.Gateway.FetchArchive:output_type -> coracle.v1.Chunk
+	25, // 46: coracle.v1.Gateway.IssueToken:output_type -> coracle.v1.TokenResponse
+	14, // 47: coracle.v1.Gateway.Relay:output_type -> coracle.v1.Chunk
+	41, // [41:48] is the sub-list for method output_type
+	34, // [34:41] is the sub-list for method input_type
+	34, // [34:34] is the sub-list for extension type_name
+	34, // [34:34] is the sub-list for extension extendee
+	0,  // [0:34] is the sub-list for field type_name
 }
 
 func init() { file_gateway_proto_init() }
@@ -2821,6 +2858,7 @@ func file_gateway_proto_init() {
 	if File_gateway_proto != nil {
 		return
 	}
+	file_ingress_proto_init()
 	file_gateway_proto_msgTypes[5].OneofWrappers = []any{
 		(*Entry_Pod)(nil),
 		(*Entry_ConfigMap)(nil),
@@ -2830,6 +2868,7 @@ func file_gateway_proto_init() {
 		(*Entry_Peer)(nil),
 		(*Entry_Archive)(nil),
 		(*Entry_DiscardedVolume)(nil),
+		(*Entry_Ingress)(nil),
 		(*Entry_NetworkPolicy)(nil),
 		(*Entry_Namespace)(nil),
 		(*Entry_Member)(nil),
@@ -2842,6 +2881,7 @@ func file_gateway_proto_init() {
 		(*SessionRequest_ProxyPort)(nil),
 		(*SessionRequest_Snapshot)(nil),
 		(*SessionRequest_Check)(nil),
+		(*SessionRequest_Probe)(nil),
 	}
 	file_gateway_proto_msgTypes[28].OneofWrappers = []any{
 		(*Input_Stdin)(nil),

@@ -23,15 +23,16 @@ import (
 type Table struct {
 	PodsChanged, RoutesChanged, PoliciesChanged, ArchivesChanged, DiscardedChanged wakeup.Signal
 
-	mu       sync.RWMutex
-	settings *proto.Settings
-	objects  map[string]any // pods and what they refer to, by key
-	pods     map[types.UID]struct{}
-	shared   map[string]*proto.Entry              // all else, by key
-	services map[string]map[string]*proto.Service // by namespace, then key
-	routes   Routes
-	policies isolation.Update
-	sequence uint64
+	mu        sync.RWMutex
+	settings  *proto.Settings
+	objects   map[string]any // pods and what they refer to, by key
+	pods      map[types.UID]struct{}
+	shared    map[string]*proto.Entry              // all else, by key
+	services  map[string]map[string]*proto.Service // by namespace, then key
+	ingresses map[string]*proto.Entry              // those of shared
+	routes    Routes
+	policies  isolation.Update
+	sequence  uint64
 }
 
 // Routes holds the Service and peer rows that changed, by key. Nil is a removal.
@@ -63,6 +64,7 @@ func (t *Table) apply(update *proto.Update) error {
 	if update.GetSequence() == 1 {
 		t.settings, t.routes, t.policies = update.GetSettings(), newRoutes(true), newPolicies(true)
 		t.objects, t.pods = map[string]any{}, map[types.UID]struct{}{}
+		t.ingresses = map[string]*proto.Entry{}
 		t.shared, t.services = map[string]*proto.Entry{}, map[string]map[string]*proto.Service{}
 		for _, changed := range []wakeup.Signal{t.PodsChanged, t.RoutesChanged, t.PoliciesChanged, t.ArchivesChanged, t.DiscardedChanged} {
 			changed.Raise()
@@ -130,6 +132,11 @@ func (t *Table) setShared(entry *proto.Entry, decoded any) {
 		t.RoutesChanged.Raise()
 	case *proto.Entry_Peer:
 		t.routes.Peers[key] = entry.GetPeer()
+		t.RoutesChanged.Raise()
+	case *proto.Entry_Ingress:
+		if t.ingresses[key] = entry; entry.GetValue() == nil {
+			delete(t.ingresses, key)
+		}
 		t.RoutesChanged.Raise()
 	case *proto.Entry_Archive:
 		t.ArchivesChanged.Raise()

@@ -13,7 +13,7 @@ import (
 	"coracle/agent/resident"
 )
 
-// killHelpers kills our containerd, its shims and the log keeper, and fails while it finds one.
+// killHelpers kills our containerd, its shims, the log keeper and the Ingress proxy, and fails while it finds one.
 func (n Node) killHelpers() error {
 	var failure error
 	for _, pid := range resident.FindAll(n.isHelper) {
@@ -29,9 +29,9 @@ func (n Node) killHelpers() error {
 
 // isHelper tells ours from another containerd's by the folder that their arguments name.
 func (n Node) isHelper(args []string) bool {
-	state := filepath.Join(n.RunDir, "containerd") + "/"
+	state, proxy := filepath.Join(n.RunDir, "containerd")+"/", filepath.Join(n.RunDir, "ingress")+"/"
 	return slices.Contains([]string{"containerd", "containerd-shim-runc-v2", "coracle-agent"}, filepath.Base(args[0])) &&
-		slices.ContainsFunc(args, func(arg string) bool { return strings.HasPrefix(arg, state) })
+		slices.ContainsFunc(args, func(arg string) bool { return strings.HasPrefix(arg, state) || strings.HasPrefix(arg, proxy) })
 }
 
 // socketsOf returns the paths that a process listens on. A shim's lies in a folder that every containerd shares.

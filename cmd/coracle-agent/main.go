@@ -13,6 +13,7 @@ import (
 
 	"coracle/agent"
 	"coracle/agent/checkup"
+	"coracle/agent/ingress"
 	"coracle/agent/runtime"
 	"coracle/internal/daemon"
 	"coracle/internal/settings"
@@ -22,6 +23,7 @@ import (
 func main() {
 	runtime.RunHelper()
 	checkup.RunHelper()
+	ingress.RunHelper()
 	var config agent.Config
 	machine := settings.New()
 	machine.Offer(pflag.CommandLine, "name", "server")

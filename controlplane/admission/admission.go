@@ -5,11 +5,13 @@ package admission
 
 import (
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"coracle/controlplane/fence/identity"
+	"coracle/controlplane/ingress"
 	"coracle/controlplane/view"
 )
 
@@ -29,6 +31,8 @@ func Create(r *view.Reader, resource schema.GroupResource, object view.Object) e
 		protect(object, ClaimProtection)
 	case *corev1.PersistentVolume:
 		protect(object, VolumeProtection)
+	case *networkingv1.Ingress:
+		ingress.SetDefaultClass(r, object)
 	case *corev1.Node:
 		taintNotReady(object)
 	case *schedulingv1.PriorityClass:

@@ -20,7 +20,6 @@ import (
 	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/apiserver/pkg/authentication/authenticator"
 
-	"coracle/controlplane/api/absent"
 	"coracle/controlplane/api/aggregation"
 	"coracle/controlplane/api/allocation"
 	"coracle/controlplane/api/bootstrap"
@@ -95,7 +94,7 @@ func New(config Config) (*Server, error) {
 		return nil, err
 	}
 	s.endpoints = slices.Concat(s.registry.Endpoints(), podStreams(config.PodStreams),
-		reviews.Endpoints(s.rights, s.tokens), metrics.Endpoints(config.View), []endpoint.Endpoint{s.tokens.Endpoint(), absent.Ingresses()})
+		reviews.Endpoints(s.rights, s.tokens), metrics.Endpoints(config.View), []endpoint.Endpoint{s.tokens.Endpoint()})
 	s.endpoints = append(s.endpoints, config.More...)
 	if config.Forward != nil {
 		s.endpoints = append(s.endpoints, podproxy.Endpoints(config.View, config.Forward)...)

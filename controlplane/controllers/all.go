@@ -16,6 +16,7 @@ import (
 	"coracle/controlplane/controllers/eviction"
 	"coracle/controlplane/controllers/failover"
 	"coracle/controlplane/controllers/garbage"
+	"coracle/controlplane/controllers/ingressstatus"
 	"coracle/controlplane/controllers/job"
 	"coracle/controlplane/controllers/loadbalancer"
 	"coracle/controlplane/controllers/namespace"
@@ -68,5 +69,5 @@ func All(config Config) []plan.Controller {
 		namespace.Controller(config.CACertificate, kinds.All()),
 	}
 	return slices.Concat(workloads, cluster, endpoints.Controllers(), volumes.Controllers(), eviction.Controllers(), podgc.Controllers(),
-		failover.Controllers(config.Fence), definition.Controllers())
+		failover.Controllers(config.Fence), definition.Controllers(), ingressstatus.Controllers())
 }

@@ -28,7 +28,7 @@ import (
 func All() []*Kind { return all() }
 
 var all = sync.OnceValue(func() []*Kind {
-	return slices.Concat(coreKinds(), appsKinds(), batchKinds(), rbacKinds(), extensionKinds(), networkPolicyKinds(), soleKinds())
+	return slices.Concat(coreKinds(), appsKinds(), batchKinds(), rbacKinds(), extensionKinds(), networkPolicyKinds(), ingressKinds(), soleKinds())
 })
 
 func group(version schema.GroupVersion, declarations ...declarer) []*Kind {

@@ -7,6 +7,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apiserver/pkg/endpoints/handlers/responsewriters"
+
+	"coracle/controlplane/clustercheck"
+	"coracle/internal/preflight"
 )
 
 const maxArchiveGiB = 64
@@ -15,6 +18,7 @@ const maxArchiveGiB = 64
 func (h *Handlers) Extensions() http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST /coracle/v1/images", h.importImages)
+	mux.HandleFunc("POST "+preflight.ClusterPath, func(w http.ResponseWriter, r *http.Request) { clustercheck.Serve(h.Gateway, w, r) })
 	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
 		refuse(w, r, apierrors.NewGenericServerResponse(http.StatusNotFound, r.Method, corev1.Resource(""), "", "", 0, false))
 	})

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"coracle/controlplane/api/rbac"
+	"coracle/controlplane/ingress"
 	"coracle/controlplane/plan"
 	"coracle/controlplane/view"
 	"coracle/internal/localvolume"
@@ -31,6 +32,7 @@ func Controller(clusterIP netip.Addr, server netip.AddrPort) plan.Controller {
 			priority("system-cluster-critical", 2_000_000_000, "For pods that the cluster needs, and that may move to another node."),
 			priority("system-node-critical", 2_000_001_000, "For pods that their node needs."))
 		createMissing(&p, pass.View, rbac.Defaults()...)
+		createMissing(&p, pass.View, ingress.Builtin())
 		planService(&p, pass.View, clusterIP, server)
 		return p
 	}}

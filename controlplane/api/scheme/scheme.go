@@ -11,7 +11,6 @@ import (
 	authorizationv1 "k8s.io/api/authorization/v1"
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	corev1 "k8s.io/api/core/v1"
-	networkingv1 "k8s.io/api/networking/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/conversion"
@@ -74,7 +73,6 @@ func build() *runtime.Scheme {
 	}
 	add(s, corev1.SchemeGroupVersion, &corev1.Binding{})
 	add(s, autoscalingv1.SchemeGroupVersion, &autoscalingv1.Scale{})
-	add(s, networkingv1.SchemeGroupVersion, &networkingv1.Ingress{}, &networkingv1.IngressList{})
 	add(s, policyv1.SchemeGroupVersion, &policyv1.Eviction{})
 	add(s, authenticationv1.SchemeGroupVersion,
 		&authenticationv1.TokenRequest{}, &authenticationv1.TokenReview{}, &authenticationv1.SelfSubjectReview{})

@@ -4,6 +4,7 @@
 package loadbalancer
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -17,8 +18,10 @@ import (
 	"k8s.io/utils/ptr"
 
 	"coracle/controlplane/controllers/podstate"
+	"coracle/controlplane/ingress"
 	"coracle/controlplane/plan"
 	"coracle/controlplane/view"
+	"coracle/internal/ingressport"
 	"coracle/proto"
 )
 
@@ -70,7 +73,16 @@ func planServices(pass plan.Pass) (p plan.Plan) {
 		}
 	}
 	slices.SortStableFunc(newcomers, func(a, b *corev1.Service) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
-	for _, service := range slices.Concat(incumbents, newcomers) {
+	for _, service := range incumbents {
+		p.Add(publish(pass, service, takePorts(service, holders))...)
+	}
+	if len(newcomers) > 0 && len(ingress.Served(pass.View)) > 0 {
+		for _, port := range ingressport.All {
+			s := socket{"", int32(port), corev1.ProtocolTCP}
+			holders[s] = cmp.Or(holders[s], "the built-in Ingress")
+		}
+	}
+	for _, service := range newcomers {
 		p.Add(publish(pass, service, takePorts(service, holders))...)
 	}
 	return p

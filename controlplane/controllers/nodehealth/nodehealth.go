@@ -72,7 +72,11 @@ func takeReport(status, reported *corev1.NodeStatus, now time.Time) {
 		status.Conditions = slices.DeleteFunc(status.Conditions, func(c corev1.NodeCondition) bool { return c.Type == firewallBlocks })
 	}
 	for _, condition := range reported.Conditions {
-		setCondition(status, condition, now)
+		if condition.Status == "" {
+			status.Conditions = slices.DeleteFunc(status.Conditions, func(c corev1.NodeCondition) bool { return c.Type == condition.Type })
+		} else {
+			setCondition(status, condition, now)
+		}
 	}
 }
 

@@ -21,6 +21,7 @@ var sharedSources = map[string]func(r *view.Reader, subject view.Key) rows{
 	view.KindOf[*corev1.Namespace]():           namespaceRows,
 	view.KindOf[*networkingv1.NetworkPolicy](): policyRows,
 	view.KindOf[*archives.Archive]():           archiveRows,
+	view.KindOf[*networkingv1.Ingress]():       ingressRows,
 }
 
 // restPerNode spaces the rounds of updates, so that a stream of changes costs a

@@ -38,3 +38,5 @@ ClusterRole: *role
 RoleBinding: &binding {roleRef: {kind: ClusterRole, name: x}, subjects: [{kind: User, name: ann}, {kind: ServiceAccount, namespace: kinds, name: x}]}
 ClusterRoleBinding: *binding
 NetworkPolicy: {spec: {podSelector: {}}}
+Ingress: {spec: {defaultBackend: {service: {name: web, port: {number: 80}}}}}
+IngressClass: {spec: {controller: example.com/ingress}}

@@ -64,6 +64,8 @@ func Warnings(object metav1.Object) (lines []string) {
 		template(p, &object.Spec.Template)
 	case *batchv1.CronJob:
 		template(top.at("spec", "jobTemplate", "spec", "template"), &object.Spec.JobTemplate.Spec.Template)
+	case *networkingv1.Ingress:
+		ingressWarnings(top, object)
 	case *networkingv1.NetworkPolicy:
 		networkPolicyWarnings(top.at("spec"), &object.Spec)
 	case *corev1.Service:
