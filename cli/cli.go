@@ -41,7 +41,7 @@ func rootCommand() *cobra.Command {
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})
 	root.AddCommand(platformCommands()...)
-	root.AddCommand(dashboardCommand(), chaosCommand(), imageCommand(), serverCommand(), tokenCommand(), backupCommand(), restoreCommand(), kubectlCommand(), &cobra.Command{
+	root.AddCommand(dashboardCommand(), chaosCommand(), checkCommand(), imageCommand(), serverCommand(), tokenCommand(), backupCommand(), restoreCommand(), kubectlCommand(), &cobra.Command{
 		Use:   "version",
 		Short: "Print the version",
 		Args:  cobra.NoArgs,

@@ -19,10 +19,12 @@ func chosenKubeconfig(cmd *cobra.Command) func() clientcmd.ClientConfig {
 	}
 }
 
+var errNoCluster = errors.New("no cluster is configured; run `sudo coracle lab up`, or set KUBECONFIG; on a server, use sudo")
+
 func restConfig(kubeconfig clientcmd.ClientConfig) (*rest.Config, error) {
 	config, err := kubeconfig.ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
-		return nil, errors.New("no cluster is configured; run `sudo coracle lab up`, or set KUBECONFIG; on a server, use sudo")
+		return nil, errNoCluster
 	}
 	return config, err
 }

@@ -2,7 +2,7 @@
 # Installs what this machine lacks for a job: Debian packages on the machine,
 # other programs in .tools/bin.
 #
-#   install.sh lab | test | lint | generate | peer | vm | containerd2 ...
+#   install.sh lab | test | lint | generate | peer | wrk | vm | containerd2 ...
 set -euo pipefail
 cd "$(dirname "$0")/.."
 tools=$PWD/.tools
@@ -75,6 +75,8 @@ for_test() {
   [[ -x $tools/bin/kubectl ]] || conda kubectl kubernetes-client=1.34 || build_kubectl
   pinned helm kubernetes-helm helm.sh/helm/v3/cmd/helm@v3.19.0
   have k9s || conda k9s k9s || echo "k9s is not installed, so its test will be skipped"
+  have traefik || conda traefik traefik || echo "Traefik is not installed, so its test will be skipped"
+  debian openssl
 }
 
 for_lint() {
@@ -118,6 +120,7 @@ for job; do
     lint) for_lint ;;
     generate) for_generate ;;
     peer) for_peer ;;
+    wrk) for_test && debian wrk ;;
     vm) for_vm ;;
     containerd2) for_containerd2 ;;
     *) sed -n '2,5s/^# \?//p' "$0" >&2 && exit 2 ;;

@@ -42,10 +42,15 @@ test-runc: root
 
 .PHONY: rollouts
 rollouts: root
-	$(LONG) 'Scripts/rollout_(soak|traffic)$$'
+	$(LONG) 'Scripts/(rollout_soak|rollout_traffic|ingress_rollout)$$'
 simulate:
 	$(GO) test -count=1 -timeout=0 ./test/simulation -run Seeds -seeds $(or $(SEEDS),100000)
 
 .PHONY: scale
 scale: root build
 	unshare --net $(GO) run ./test/scale --servers $(or $(SERVERS),1)
+
+.PHONY: ingress-speed
+ingress-speed: root
+	@scripts/install.sh wrk
+	$(LONG) 'Scripts/ingress_speed$$'

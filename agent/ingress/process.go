@@ -52,8 +52,7 @@ type process struct {
 func newProcess(dir string) *process {
 	p := &process{dir: dir}
 	p.Process = resident.Process{
-		// The agent's own file may have been replaced by an upgrade.
-		Program: "/proc/self/exe", Args: []string{"coracle-agent", proxyCommand, p.socket()}, Output: filepath.Join(dir, "proxy.log"), Ready: p.connect,
+		Args: []string{"coracle-agent", proxyCommand, p.socket()}, Output: filepath.Join(dir, "proxy.log"), Ready: p.connect,
 		// A request leaves nothing but garbage, so a small heap would be collected hundreds of times a second.
 		Env: []string{"GOGC=400", "GOMEMLIMIT=192MiB"},
 	}
@@ -63,12 +62,14 @@ func newProcess(dir string) *process {
 func (p *process) socket() string { return filepath.Join(p.dir, "proxy.sock") }
 
 // start adopts the proxy or starts it. One that is of no use is ended, so that the next try starts another.
-func (p *process) start(ctx context.Context) error {
+func (p *process) start(ctx context.Context) (err error) {
 	if err := os.MkdirAll(p.dir, 0o700); err != nil {
 		return err
 	}
-	err := p.Start(ctx)
-	if err != nil && ctx.Err() == nil {
+	if p.Program, err = os.Executable(); err != nil {
+		return err
+	}
+	if err = p.Start(ctx); err != nil && ctx.Err() == nil {
 		p.end()
 	}
 	return err
