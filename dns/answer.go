@@ -1,8 +1,9 @@
 package dns
 
 import (
-	"context"
 	"math/rand/v2"
+	"net"
+	"net/netip"
 	"slices"
 
 	"github.com/miekg/dns"
@@ -19,9 +20,14 @@ type Asker struct {
 	InCluster bool
 }
 
-// answer returns the reply to a query with one question, before it is cut to size.
-func (s *Server) answer(ctx context.Context, query *dns.Msg, asker Asker, transport string) *dns.Msg {
-	reply := new(dns.Msg).SetReply(query)
+// answer returns the reply to a query, before it is cut to size, and the outside name that the forwarder must add to it, if any.
+func (s *Server) answer(query *dns.Msg, client net.Addr) (reply *dns.Msg, outside string) {
+	// A cut-off message has fewer questions than its header counts.
+	if len(query.Question) != 1 {
+		return new(dns.Msg).SetRcodeFormatError(query), ""
+	}
+	asker := s.Identify(client.(interface{ AddrPort() netip.AddrPort }).AddrPort().Addr().Unmap())
+	reply = new(dns.Msg).SetReply(query)
 	reply.RecursionAvailable = asker.InCluster
 	question := query.Question[0]
 	switch opt := query.IsEdns0(); {
@@ -32,13 +38,26 @@ func (s *Server) answer(ctx context.Context, query *dns.Msg, asker Asker, transp
 	case question.Qclass != dns.ClassINET || question.Qtype == dns.TypeAXFR || question.Qtype == dns.TypeIXFR:
 		reply.Rcode = dns.RcodeRefused
 	default:
-		outside := s.Zone.resolve(reply, asker.Namespace)
-		if outside != "" && asker.InCluster {
-			s.Forwarder.complete(ctx, reply, query, outside, transport)
+		if outside = s.Zone.resolve(reply, asker.Namespace); asker.InCluster {
+			return reply, outside
 		} else if outside != "" && len(reply.Answer) == 0 {
 			reply.Rcode = dns.RcodeRefused
 		}
 	}
+	return reply, ""
+}
+
+// fit cuts a reply to the size that its client takes.
+func fit(reply, query *dns.Msg, transport string) *dns.Msg {
+	size := dns.MinMsgSize
+	if opt := query.IsEdns0(); opt != nil {
+		size = min(int(opt.UDPSize()), dns.DefaultMsgSize)
+		reply.SetEdns0(udpSize, opt.Do())
+	}
+	if transport == "tcp" {
+		size = dns.MaxMsgSize
+	}
+	reply.Truncate(size)
 	return reply
 }
 

@@ -29,7 +29,8 @@ type Server struct {
 	// Identify says who has an address.
 	Identify func(netip.Addr) Asker
 
-	sockets []*dns.Server
+	datagrams []net.PacketConn
+	streams   []net.Listener
 }
 
 // Listen takes an address, whose queries wait until Run.
@@ -43,9 +44,7 @@ func (s *Server) Listen(address netip.AddrPort) error {
 	if err != nil {
 		return errors.Join(err, packets.Close())
 	}
-	s.sockets = append(s.sockets,
-		&dns.Server{PacketConn: packets, UDPSize: udpSize},
-		&dns.Server{Listener: netutil.LimitListener(streams, maxConnections)})
+	s.datagrams, s.streams = append(s.datagrams, packets), append(s.streams, netutil.LimitListener(streams, maxConnections))
 	return nil
 }
 
@@ -58,52 +57,43 @@ func prepareUDP(_, _ string, conn syscall.RawConn) error {
 
 // Close gives up the addresses of a server that will not run.
 func (s *Server) Close() {
-	for _, socket := range s.sockets {
-		if socket.PacketConn != nil {
-			socket.PacketConn.Close()
-		} else {
-			socket.Listener.Close()
-		}
+	for i := range s.datagrams {
+		s.datagrams[i].Close()
+		s.streams[i].Close()
 	}
 }
 
 // Run serves until the context ends, and then gives up the addresses.
 func (s *Server) Run(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
-	for _, socket := range s.sockets {
-		socket.Handler = dns.HandlerFunc(func(w dns.ResponseWriter, query *dns.Msg) { s.serve(ctx, w, query) })
+	for _, socket := range s.datagrams {
+		context.AfterFunc(ctx, func() { socket.Close() })
+		group.Go(func() error {
+			defer socket.Close()
+			return s.serveDatagrams(ctx, socket)
+		})
+	}
+	for _, listener := range s.streams {
+		server := &dns.Server{Listener: listener, Handler: dns.HandlerFunc(func(w dns.ResponseWriter, query *dns.Msg) { s.serveStream(ctx, w, query) })}
 		// Only a server that has started can be shut down.
-		socket.NotifyStartedFunc = func() {
+		server.NotifyStartedFunc = func() {
 			group.Go(func() error {
 				<-ctx.Done()
-				return socket.Shutdown()
+				return server.Shutdown()
 			})
 		}
-		group.Go(socket.ActivateAndServe)
+		group.Go(server.ActivateAndServe)
 	}
 	err := group.Wait()
 	s.Forwarder.exchanges.Wait()
 	return err
 }
 
-func (s *Server) serve(ctx context.Context, w dns.ResponseWriter, query *dns.Msg) {
-	// The library checks the header's count, which a cut-off message overstates.
-	if len(query.Question) != 1 {
-		_ = w.WriteMsg(new(dns.Msg).SetRcodeFormatError(query))
-		return
+func (s *Server) serveStream(ctx context.Context, w dns.ResponseWriter, query *dns.Msg) {
+	reply, outside := s.answer(query, w.RemoteAddr())
+	if outside != "" {
+		s.Forwarder.complete(ctx, reply, query, outside, "tcp")
 	}
-	source := w.RemoteAddr().(interface{ AddrPort() netip.AddrPort }).AddrPort().Addr().Unmap()
-	transport := w.RemoteAddr().Network()
-	reply := s.answer(ctx, query, s.Identify(source), transport)
-	size := dns.MinMsgSize
-	if opt := query.IsEdns0(); opt != nil {
-		size = min(int(opt.UDPSize()), dns.DefaultMsgSize)
-		reply.SetEdns0(udpSize, opt.Do())
-	}
-	if transport == "tcp" {
-		size = dns.MaxMsgSize
-	}
-	reply.Truncate(size)
 	// A client that has gone needs no answer.
-	_ = w.WriteMsg(reply)
+	_ = w.WriteMsg(fit(reply, query, "tcp"))
 }

@@ -58,7 +58,7 @@ func start(t *testing.T, zone *Zone, asker Asker, upstreams ...netip.AddrPort) (
 			t.Error(err)
 		}
 	})
-	return client{"udp": server.sockets[0].PacketConn.LocalAddr().String(), "tcp": server.sockets[1].Listener.Addr().String()}, server
+	return client{"udp": server.datagrams[0].LocalAddr().String(), "tcp": server.streams[0].Addr().String()}, server
 }
 
 func (c client) send(t *testing.T, transport string, query *dns.Msg) *dns.Msg {

@@ -2,9 +2,7 @@ package network
 
 import (
 	"errors"
-	"net/netip"
 
-	"coracle/agent/network/addressing"
 	"coracle/agent/network/balance"
 	"coracle/agent/network/routing"
 	"coracle/proto"
@@ -26,9 +24,7 @@ type serviceName struct{ namespace, name string }
 func (n *Network) Apply(update Update) error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	peersChanged := update.Full
 	if update.Full {
-		clear(n.peers)
 		for key := range n.services {
 			if update.Services[key] == nil {
 				n.setService(key, nil)
@@ -40,20 +36,19 @@ func (n *Network) Apply(update Update) error {
 		}
 		n.schedule(choreFirewall)
 	}
-	for key, peer := range update.Peers {
-		peersChanged = peersChanged || peer != nil || n.peers[key] != nil
-		if n.peers[key] = peer; peer == nil {
-			delete(n.peers, key)
-		}
-	}
 	for key, service := range update.Services {
 		n.setService(key, service)
 	}
 	n.complete = n.complete || update.Full
 	var err error
-	if peersChanged {
-		n.setPeers()
+	if update.Full {
+		n.setPeers(n.withRemovals(update.Peers))
 		err = n.attempt(choreRoutes, n.syncRoutes)
+	} else if len(update.Peers) > 0 {
+		left, joined := n.setPeers(update.Peers)
+		if err = n.attempt(choreRoutes, func() error { return n.addRoutes(joined) }); len(left) > 0 {
+			n.schedule(choreRoutes)
+		}
 	}
 	return errors.Join(err, n.attempt(choreRules, n.syncRules), n.attempt(choreHealthChecks, n.health.Open))
 }
@@ -75,50 +70,12 @@ func (n *Network) setService(key string, s *proto.Service) {
 	n.frontends.Set("service "+key, balance.OfService(s, n.config.NodeName))
 }
 
-// setPeers works out the other nodes, and which of them can stand in for our DNS.
-func (n *Network) setPeers() {
-	before := n.others
-	n.others, n.silent = nil, nil
-	var gateways []netip.Addr
-	for _, peer := range n.peers {
-		// A Node that no agent has joined as has neither an address nor a range.
-		address, _ := netip.ParseAddr(peer.Address)
-		pods, _ := netip.ParsePrefix(peer.PodRange)
-		if peer.Name == n.config.NodeName || !address.Is4() || address == n.plan.Node ||
-			!addressing.Within(pods, n.plan.Cluster) || pods.Overlaps(n.plan.Pods) {
-			continue
-		}
-		other := routing.Peer{Address: address, Pods: pods.Masked()}
-		if n.others = append(n.others, other); peer.Ready {
-			gateways = append(gateways, addressing.GatewayOf(pods.Masked()))
-		} else {
-			n.silent = append(n.silent, other)
-			n.schedule(choreHandshakes)
-		}
-	}
-	n.guard.setNodes(before, n.others)
-	n.frontends.Set("dns", balance.OfDNS(n.plan, gateways))
-}
-
-func (n *Network) syncRoutes() error {
-	host, err := routing.Sync(n.plan, n.others)
-	if host.Routed == nil {
-		return err
-	}
-	n.podMTU.Store(int32(host.PodMTU))
-	return errors.Join(err, n.links.Repair(host.Routed))
-}
-
 func (n *Network) syncRules() error {
-	nodes := []netip.Addr{n.plan.Node}
-	for _, peer := range n.others {
-		nodes = append(nodes, peer.Address)
-	}
 	changes := n.frontends.Changes()
 	for _, change := range changes {
 		n.suspects.Add(change.Key)
 	}
-	whole, err := n.rules.Sync(n.frontends, changes, nodes, n.fenced)
+	whole, err := n.rules.Sync(n.frontends, changes)
 	if err != nil {
 		return err
 	}

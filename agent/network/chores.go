@@ -40,7 +40,11 @@ func (n *Network) schedule(c chore) {
 	n.wake.Raise()
 }
 
-func (n *Network) routingChanged(*netlink.Message) { n.schedule(choreRoutes) }
+func (n *Network) routingChanged(m *netlink.Message) {
+	if !n.harmless(m) {
+		n.schedule(choreRoutes)
+	}
+}
 
 func (n *Network) rulesChanged(m *netlink.Message) {
 	n.schedule(choreFirewall)
@@ -142,7 +146,7 @@ func (n *Network) clearFlows() error {
 
 func (n *Network) clearHandshakes() error {
 	n.mu.Lock()
-	silent := n.silent
+	silent := n.peersThat(func(p peer) bool { return !p.ready })
 	n.mu.Unlock()
 	err := flows.ClearUnanswered(silent)
 	if err != nil {

@@ -21,11 +21,15 @@ func (f Fencing) DropFrom(addresses []string) error {
 	n := f.network
 	n.mu.Lock()
 	defer n.mu.Unlock()
+	for _, ip := range n.fenced {
+		n.rules.CountFenced(ip, -1)
+	}
 	n.fenced = nil
 	for _, address := range addresses {
 		// A pod's status is no reason to cut off a host, or one of our own pods.
 		if ip, _ := netip.ParseAddr(address); n.plan.Cluster.Contains(ip) && !n.plan.Pods.Contains(ip) {
 			n.fenced = append(n.fenced, ip)
+			n.rules.CountFenced(ip, 1)
 		}
 	}
 	if !n.complete && len(n.fenced) > 0 {

@@ -90,12 +90,12 @@ func (g *guard) Admit(a Attachment) error {
 // dismiss need not hurry: nothing can use the address before the next Admit.
 func (g *guard) dismiss(uid string) { g.changeSoon(func() { g.table.Detach(uid) }) }
 
-func (g *guard) setNodes(before, after []routing.Peer) {
+func (g *guard) setNodes(left, joined []routing.Peer) {
 	g.changeSoon(func() {
-		for _, peer := range before {
+		for _, peer := range left {
 			g.table.SetNode(peer.Pods, netip.Addr{})
 		}
-		for _, peer := range after {
+		for _, peer := range joined {
 			g.table.SetNode(peer.Pods, peer.Address)
 		}
 	})

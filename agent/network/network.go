@@ -72,13 +72,12 @@ type Network struct {
 	// mu guards the rest, and orders the writes to routes and rules.
 	mu        sync.Mutex
 	services  map[string]serviceName
-	peers     map[string]*proto.Peer
+	peers     map[string]peer
 	frontends *balance.Table
 	rules     *ruleset.Ruleset
 	health    *healthcheck.Ports
 	suspects  flows.Suspects
-	silent    []routing.Peer // those of others that are not ready
-	others    []routing.Peer
+	host      routing.Host // as the last full pass found it
 	fenced    []netip.Addr
 	// complete says that the rows are a full table. Until then the kernel is left as it is.
 	complete bool
@@ -95,7 +94,7 @@ func New(config Config, log *slog.Logger) (*Network, error) {
 	n := &Network{
 		config: config, plan: plan, log: log,
 		informed: make(chan struct{}), wake: wakeup.New(),
-		services: map[string]serviceName{}, peers: map[string]*proto.Peer{},
+		services: map[string]serviceName{}, peers: map[string]peer{},
 		frontends: balance.NewTable(), health: healthcheck.New(config.NodeName), suspects: flows.Suspects{},
 	}
 	n.rules = ruleset.New(plan, func(port uint32) error { return n.ruleWatch.Ignore(ruleset.TableName, port) })

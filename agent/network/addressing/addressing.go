@@ -94,6 +94,9 @@ func Last(prefix netip.Prefix) netip.Addr {
 	return fromNumber(number(prefix.Addr()) | ^uint32(0)>>prefix.Bits())
 }
 
+// Distance counts the addresses from one up to another, going round after the last.
+func Distance(from, to netip.Addr) uint32 { return number(to) - number(from) }
+
 // PodLink names the host's end of a pod's link.
 func PodLink(ip netip.Addr) string { return fmt.Sprintf("%s%x", PodLinkPrefix, ip.AsSlice()[1:]) }
 

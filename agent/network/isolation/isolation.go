@@ -185,7 +185,7 @@ func (t *Table) count(by int, members ...*member) {
 
 func (t *Table) countIn(g group, m *member, by int) {
 	if g.holds(m, t.labelsOf[m.namespace]) {
-		t.elements.count(g.elementOf(m), by)
+		t.elements.Count(g.elementOf(m), by)
 	}
 }
 
@@ -226,7 +226,7 @@ func (t *Table) countMissing(groups, others map[Set]group, by int) {
 		if _, shared := others[set]; shared {
 			continue
 		}
-		t.sets.count(set, by)
+		t.sets.Count(set, by)
 		for _, m := range t.members {
 			t.countIn(g, m, by)
 		}

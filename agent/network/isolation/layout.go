@@ -1,9 +1,10 @@
 package isolation
 
 import (
-	"maps"
 	"net/netip"
 	"slices"
+
+	"coracle/internal/tally"
 )
 
 // Shape is what a set's elements hold.
@@ -76,14 +77,14 @@ func (c Changes) Empty() bool {
 
 // layout is what the kernel should hold, and what that was when it was last asked.
 type layout struct {
-	sets     tally[Set]
-	elements tally[Element]
+	sets     tally.Tally[Set]
+	elements tally.Tally[Element]
 	// chains has no empty chain, so nil stands for none in before.
 	chains, before map[string][]Rule
 }
 
 func newLayout() layout {
-	return layout{newTally[Set](), newTally[Element](), map[string][]Rule{}, map[string][]Rule{}}
+	return layout{chains: map[string][]Rule{}, before: map[string][]Rule{}}
 }
 
 func (l *layout) setChain(name string, rules []Rule) {
@@ -98,8 +99,8 @@ func (l *layout) setChain(name string, rules []Rule) {
 // Changes returns what differs from the last call.
 func (l *layout) Changes() Changes {
 	c := Changes{Chains: map[string][]Rule{}}
-	c.NewSets, c.OldSets = l.sets.changes()
-	c.NewElements, c.OldElements = l.elements.changes()
+	c.NewSets, c.OldSets = l.sets.Changes()
+	c.NewElements, c.OldElements = l.elements.Changes()
 	for name, old := range l.before {
 		switch now := l.chains[name]; {
 		case slices.Equal(old, now):
@@ -115,34 +116,5 @@ func (l *layout) Changes() Changes {
 
 // All returns the changes that lead from nothing to the present.
 func (l *layout) All() Changes {
-	return Changes{NewSets: slices.Collect(maps.Keys(l.sets.counts)), NewElements: slices.Collect(maps.Keys(l.elements.counts)), Chains: l.chains}
-}
-
-// tally counts the reasons for each item to exist.
-type tally[T comparable] struct {
-	counts  map[T]int
-	existed map[T]bool
-}
-
-func newTally[T comparable]() tally[T] { return tally[T]{map[T]int{}, map[T]bool{}} }
-
-func (t *tally[T]) count(item T, by int) {
-	if _, touched := t.existed[item]; !touched {
-		t.existed[item] = t.counts[item] > 0
-	}
-	if t.counts[item] += by; t.counts[item] == 0 {
-		delete(t.counts, item)
-	}
-}
-
-func (t *tally[T]) changes() (added, removed []T) {
-	for item, existed := range t.existed {
-		if exists := t.counts[item] > 0; exists && !existed {
-			added = append(added, item)
-		} else if existed && !exists {
-			removed = append(removed, item)
-		}
-	}
-	t.existed = map[T]bool{}
-	return added, removed
+	return Changes{NewSets: l.sets.All(), NewElements: l.elements.All(), Chains: l.chains}
 }

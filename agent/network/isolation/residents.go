@@ -58,9 +58,9 @@ func (t *Table) isolate(ip netip.Addr) {
 		entry := Element{Set: direction, IP: ip, Chain: direction.Name + "-" + ip.String()}
 		rules := t.rulesOf(ip, direction)
 		if was, is := t.chains[entry.Chain] != nil, rules != nil; is && !was {
-			t.elements.count(entry, 1)
+			t.elements.Count(entry, 1)
 		} else if was && !is {
-			t.elements.count(entry, -1)
+			t.elements.Count(entry, -1)
 		}
 		t.setChain(entry.Chain, rules)
 	}

@@ -119,7 +119,11 @@ func (l *Links) Detach(uid string) error {
 	if !ok {
 		return nil
 	}
+	l.mu.Lock()
+	delete(l.byIP, a.IP) // so the loss of its route is not taken for damage
+	l.mu.Unlock()
 	if err := l.disconnect(a); err != nil {
+		l.remember(a)
 		return err
 	}
 	l.release(a)
@@ -139,6 +143,18 @@ func (l *Links) All() []Attachment {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
 	return slices.Collect(maps.Values(l.byUID))
+}
+
+// Connects says whether an attached pod has the named link.
+func (l *Links) Connects(link string) bool {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	for ip := range l.byIP {
+		if addressing.PodLink(ip) == link {
+			return true
+		}
+	}
+	return false
 }
 
 // NamespaceOf returns the namespace of the pod that has an address, or "".
@@ -206,7 +222,6 @@ func (l *Links) release(a Attachment) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	delete(l.byUID, a.UID)
-	delete(l.byIP, a.IP)
 	l.free, l.leftover = append(l.free, a.IP), append(l.leftover, a.IP)
 	l.detached.Raise()
 }

@@ -17,6 +17,24 @@ type Host struct {
 	PodMTU int
 	// Routed holds the destinations of our routes, those to local pods included.
 	Routed map[netip.Prefix]bool
+
+	link uplink
+	// tunnel is the index of the VXLAN link, or zero.
+	tunnel int
+}
+
+// Add routes to one more peer. It reports false if that takes a full pass.
+func (h Host) Add(plan addressing.Plan, peer Peer) bool {
+	route := peerRoute(plan, peer, h.link.index, peer.Address)
+	if direct, _ := split([]Peer{peer}, h.link.subnets); len(direct) == 0 {
+		gateway, remote := tunnelEntries(h.tunnel, peer)
+		if h.tunnel == 0 || netlink.NeighSet(&gateway) != nil || netlink.NeighSet(&remote) != nil {
+			return false
+		}
+		route = peerRoute(plan, peer, h.tunnel, addressing.GatewayOf(peer.Pods))
+	}
+	route.Protocol = addressing.RouteProtocol
+	return netlink.RouteReplace(&route) == nil
 }
 
 // Prepare gives the node its addresses and lets it forward. It leaves the routes as they are.
@@ -65,7 +83,7 @@ func Sync(plan addressing.Plan, peers []Peer) (Host, error) {
 		}
 	}
 	routed, err := syncRoutes(plan, want)
-	return Host{PodMTU: link.podMTU(), Routed: routed}, errors.Join(tunnelErr, err)
+	return Host{PodMTU: link.podMTU(), Routed: routed, link: link, tunnel: tunnel}, errors.Join(tunnelErr, err)
 }
 
 // peerRoute has the gateway as its source, so that replies come back the same way.

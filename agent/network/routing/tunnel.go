@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"slices"
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
@@ -27,16 +26,20 @@ func syncTunnel(plan addressing.Plan, mtu int, peers []Peer) (int, error) {
 		return 0, fmt.Errorf("set up %s: %w", addressing.TunnelLink, err)
 	}
 	index := link.Attrs().Index
-	// A packet for a peer goes to its gateway, whose MAC leads to the peer's address.
-	var gateways, remotes []netlink.Neigh
-	for _, peer := range peers {
-		gateway := addressing.GatewayOf(peer.Pods)
-		entry := netlink.Neigh{LinkIndex: index, State: netlink.NUD_PERMANENT, IP: gateway.AsSlice(), HardwareAddr: addressing.MAC(gateway)}
-		gateways = append(gateways, entry)
-		entry.Family, entry.Flags, entry.IP = unix.AF_BRIDGE, netlink.NTF_SELF, peer.Address.AsSlice()
-		remotes = append(remotes, entry)
+	gateways, remotes := make([]netlink.Neigh, len(peers)), make([]netlink.Neigh, len(peers))
+	for i, peer := range peers {
+		gateways[i], remotes[i] = tunnelEntries(index, peer)
 	}
 	return index, errors.Join(syncNeighbours(index, unix.AF_INET, gateways), syncNeighbours(index, unix.AF_BRIDGE, remotes))
+}
+
+// tunnelEntries lead a packet for a peer to its gateway, whose MAC leads to the peer's address.
+func tunnelEntries(tunnel int, peer Peer) (gateway, remote netlink.Neigh) {
+	ip := addressing.GatewayOf(peer.Pods)
+	gateway = netlink.Neigh{LinkIndex: tunnel, State: netlink.NUD_PERMANENT, IP: ip.AsSlice(), HardwareAddr: addressing.MAC(ip)}
+	remote = gateway
+	remote.Family, remote.Flags, remote.IP = unix.AF_BRIDGE, netlink.NTF_SELF, peer.Address.AsSlice()
+	return gateway, remote
 }
 
 func ensureTunnel(plan addressing.Plan, mtu int) (netlink.Link, error) {
@@ -79,22 +82,21 @@ func syncNeighbours(link, family int, want []netlink.Neigh) error {
 	if err != nil {
 		return err
 	}
-	var errs []error
-	for _, entry := range have {
-		if !containsNeighbour(want, entry) {
-			errs = append(errs, netlink.NeighDel(&entry))
-		}
+	return errors.Join(eachMissing(have, want, netlink.NeighDel), eachMissing(want, have, netlink.NeighSet))
+}
+
+// eachMissing acts on those of the entries that are not among others.
+func eachMissing(entries, others []netlink.Neigh, act func(*netlink.Neigh) error) error {
+	keyOf := func(entry netlink.Neigh) string { return string(entry.IP.To16()) + string(entry.HardwareAddr) }
+	among := make(map[string]bool, len(others))
+	for _, other := range others {
+		among[keyOf(other)] = true
 	}
-	for _, entry := range want {
-		if !containsNeighbour(have, entry) {
-			errs = append(errs, netlink.NeighSet(&entry))
+	var errs []error
+	for _, entry := range entries {
+		if !among[keyOf(entry)] {
+			errs = append(errs, act(&entry))
 		}
 	}
 	return errors.Join(errs...)
-}
-
-func containsNeighbour(list []netlink.Neigh, entry netlink.Neigh) bool {
-	return slices.ContainsFunc(list, func(other netlink.Neigh) bool {
-		return other.IP.Equal(entry.IP) && bytes.Equal(other.HardwareAddr, entry.HardwareAddr)
-	})
 }

@@ -18,6 +18,7 @@ import (
 
 	"coracle/agent/network/addressing"
 	"coracle/agent/network/balance"
+	"coracle/internal/tally"
 )
 
 // TableName is that of our table, in the family ip.
@@ -32,13 +33,25 @@ type Ruleset struct {
 	// members counts the elements of each sized set.
 	members map[setID]int
 	// addresses holds the elements of the sets nodes and fenced.
-	addresses []element
+	addresses tally.Tally[element]
 }
 
 // New returns a ruleset that has written nothing yet. It tells dialed the
 // netlink port that its changes will be announced under.
 func New(plan addressing.Plan, dialed func(port uint32) error) *Ruleset {
-	return &Ruleset{socket: socket{dialed: dialed}, plan: plan}
+	r := &Ruleset{socket: socket{dialed: dialed}, plan: plan}
+	r.CountNode(plan.Node, 1)
+	return r
+}
+
+// CountNode notes one more node with an address, or one fewer, for the next Sync.
+func (r *Ruleset) CountNode(ip netip.Addr, by int) {
+	r.addresses.Count(element{set: nodes, key: ipBytes(ip)}, by)
+}
+
+// CountFenced does the same for a pod whose packets are dropped.
+func (r *Ruleset) CountFenced(ip netip.Addr, by int) {
+	r.addresses.Count(element{set: fenced, key: ipBytes(ip)}, by)
 }
 
 // Check tries the rules in a table that is gone again before any packet sees it.
@@ -68,12 +81,10 @@ func firstCause(err error) error {
 
 // Sync gives the kernel the changes that led to the frontends, or, if it may not
 // have what came before them, the whole table. It says which it did.
-func (r *Ruleset) Sync(frontends *balance.Table, changes []balance.Change, nodeIPs, fencedIPs []netip.Addr) (whole bool, err error) {
+func (r *Ruleset) Sync(frontends *balance.Table, changes []balance.Change) (whole bool, err error) {
 	var d delta
-	before := r.addresses
-	r.addresses = append(addressElements(nodes, nodeIPs), addressElements(fenced, fencedIPs)...)
+	d.add, d.remove = r.addresses.Changes()
 	if r.intact {
-		d.replace(before, r.addresses)
 		for _, change := range changes {
 			d.replace(elementsOf(change.Old), elementsOf(change.New))
 		}
@@ -91,7 +102,7 @@ func (r *Ruleset) Sync(frontends *balance.Table, changes []balance.Change, nodeI
 
 // rewrite swaps whatever table the kernel has for a whole new one.
 func (r *Ruleset) rewrite(frontends *balance.Table) error {
-	elements := slices.Clone(r.addresses)
+	elements := r.addresses.All()
 	for _, ip := range r.plan.PodIPs() {
 		elements = append(elements, element{set: hairpins, key: ipBytes(ip) + ipBytes(ip)})
 	}

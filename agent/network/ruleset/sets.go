@@ -3,7 +3,6 @@ package ruleset
 import (
 	"fmt"
 	"net/netip"
-	"slices"
 
 	"github.com/google/nftables"
 
@@ -147,14 +146,6 @@ func (p pool) elements(key string, backends []netip.AddrPort, affinity uint32) [
 	}
 	if len(backends) > 0 && affinity > 0 {
 		elements = append(elements, element{set: p.sized(len(backends), affinity), key: key})
-	}
-	return elements
-}
-
-func addressElements(set setID, ips []netip.Addr) []element {
-	var elements []element
-	for _, ip := range slices.Compact(slices.SortedFunc(slices.Values(ips), netip.Addr.Compare)) {
-		elements = append(elements, element{set: set, key: ipBytes(ip)})
 	}
 	return elements
 }
