@@ -124,18 +124,22 @@ func ready(pods []*corev1.Pod) []*corev1.Pod {
 	})
 }
 
-// answers makes one HTTP request on a new connection.
 func answers(address string, timeout time.Duration) bool {
+	return bytes.Contains(replyOf(address, timeout), []byte(" 200 "))
+}
+
+// replyOf makes one HTTP request on a new connection, and returns the start of the reply.
+func replyOf(address string, timeout time.Duration) []byte {
 	conn, err := net.DialTimeout("tcp", address, timeout)
 	if err != nil {
-		return false
+		return nil
 	}
 	defer conn.Close()
 	_ = conn.SetDeadline(time.Now().Add(timeout))
 	_, _ = conn.Write([]byte("GET / HTTP/1.0\r\n\r\n"))
 	reply := make([]byte, 4096)
 	n, _ := conn.Read(reply)
-	return bytes.Contains(reply[:n], []byte(" 200 "))
+	return reply[:n]
 }
 
 func untilAnswers(address string) {
