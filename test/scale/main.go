@@ -1,7 +1,7 @@
 // Command scale measures real servers under simulated agents, at a small size and at ten
 // times that. Run it from the repository's root, as root, in an empty network namespace.
 //
-//	scale [-servers 1] [-nodes 100,1000] [-profiles FOLDER]
+//	scale [--servers 1] [--nodes 100,1000] [--inspect] [--profiles FOLDER]
 package main
 
 import (
@@ -19,6 +19,8 @@ import (
 var (
 	serverCount = pflag.Int("servers", 1, "how many servers")
 	sizes       = pflag.IntSlice("nodes", []int{100, 1000}, "how many nodes, in each run")
+	replicas    = pflag.Int32("pods-per-node", 30, "how many pods")
+	inspect     = pflag.Bool("inspect", false, "time `coracle why` and the dashboard, and lose no nodes")
 	profiles    = pflag.String("profiles", "", "keep the active server's profiles in this folder")
 )
 

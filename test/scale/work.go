@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"log"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -18,7 +17,6 @@ import (
 
 // There is a Deployment for each node, and a Service for every tenth Deployment.
 const (
-	replicas              = 30
 	deploymentsPerService = 10
 	namespace             = metav1.NamespaceDefault
 )
@@ -41,9 +39,14 @@ func measure(ctx context.Context, nodes int) []figure {
 	r.start(ctx)
 	r.running.Go(func() { r.showProgress(ctx) })
 	r.note("nodes", float64(nodes))
-	r.note("pods", float64(nodes*replicas))
+	r.note("pods", float64(nodes*int(*replicas)))
 	r.phase("join", func() { r.join(ctx) })
 	r.phase("start", func() { r.deploy(ctx) })
+	if *inspect {
+		r.timeDashboard(ctx)
+		r.timeWhy(ctx)
+		return r.figures
+	}
 	r.rest(ctx)
 	r.changeOnePod(ctx)
 	r.phase("loss", func() { r.loseATenth(ctx) })
@@ -99,14 +102,14 @@ func template(app string) corev1.PodTemplateSpec {
 func (r *run) deploy(ctx context.Context) {
 	factory := informers.NewSharedInformerFactory(r.Clientset, 0)
 	must(factory.Apps().V1().Deployments().Informer().AddEventHandler(cache.FilteringResourceEventHandler{
-		FilterFunc: func(object any) bool { return object.(*appsv1.Deployment).Status.AvailableReplicas == replicas },
+		FilterFunc: func(object any) bool { return object.(*appsv1.Deployment).Status.AvailableReplicas == *replicas },
 		Handler:    cache.ResourceEventHandlerFuncs{AddFunc: func(any) { r.whole.Add(1) }, DeleteFunc: func(any) { r.whole.Add(-1) }},
 	}))
 	factory.Start(ctx.Done())
 	for n := range r.nodes {
 		pods := template(fmt.Sprint("app", n))
 		must(r.AppsV1().Deployments(namespace).Create(ctx, &appsv1.Deployment{ObjectMeta: pods.ObjectMeta, Spec: appsv1.DeploymentSpec{
-			Replicas: new(int32(replicas)), Selector: metav1.SetAsLabelSelector(pods.Labels), Template: pods,
+			Replicas: replicas, Selector: metav1.SetAsLabelSelector(pods.Labels), Template: pods,
 		}}, metav1.CreateOptions{}))
 		if n%deploymentsPerService == 0 {
 			must(r.CoreV1().Services(namespace).Create(ctx, &corev1.Service{ObjectMeta: pods.ObjectMeta, Spec: corev1.ServiceSpec{
@@ -141,16 +144,16 @@ func (r *run) changeOnePod(ctx context.Context) {
 				break
 			}
 		}
-		starts = append(starts, time.Since(began).Seconds()*1000)
+		starts = append(starts, millisecondsSince(began))
 		watch.Stop()
 		began = time.Now()
 		must(pods.Patch(ctx, lone.Name, types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"labels":{%q:"set"}}}`, mark), metav1.PatchOptions{}))
 		<-r.marked
-		changes = append(changes, time.Since(began).Seconds()*1000)
+		changes = append(changes, millisecondsSince(began))
 		time.Sleep(50 * time.Millisecond)
 	}
-	r.note("one pod started, ms", slices.Sorted(slices.Values(starts))[len(starts)/2])
-	r.note("one pod changed, ms", slices.Sorted(slices.Values(changes))[len(changes)/2])
+	r.note("one pod started, ms", percentile(starts, 0.5))
+	r.note("one pod changed, ms", percentile(changes, 0.5))
 }
 
 func (r *run) loseATenth(ctx context.Context) {

@@ -48,7 +48,7 @@ function drawSwitches(parent, name) {
 function health(name) {
   const node = state.nodes.get(name);
   const faults = faultsOf(state.hosts.get(name)).map((word) => hostFaults[word]);
-  const words = [...faults, node && (node.ready ? !faults.length && "Ready" : !faults.length && "Not ready"), node?.cordoned && "Cordoned"];
+  const words = [...faults, node && !faults.length && (node.ready ? "Ready" : "Not ready"), node?.cordoned && "Cordoned"];
   const down = faults.length > 0 || node?.ready === false;
   return { down, text: words.filter(Boolean).join(", ") };
 }

@@ -1,5 +1,5 @@
 let span = live ? 120000 : Infinity;
-const margin = { left: 62, right: 64, top: 20, gap: 24, bottom: 20 };
+const margin = { left: 62, right: 64, top: 24, gap: 28, bottom: 20 };
 const namedLines = 6;
 const dashes = ["", "6 3", "2 3", "9 3 2 3", "12 4", "1 5"];
 
@@ -44,11 +44,12 @@ function usageLane(lane, title, i, format) {
   const labels = [];
   lines.forEach(([name, points], n) => {
     if (!points.length) return;
+    const fresh = now() - points.at(-1)[0] < usagePatience && !health(name).down;
     const named = lines.length <= namedLines || nodeKey(name) === state.selected;
     const hue = named ? hueOf(n + 1) : "plain";
-    const d = points.map((point, at) => `${at && point[0] - points[at - 1][0] < usagePatience ? "L" : "M"}${lane.x(point[0])} ${y(point[i])}h0`).join("");
+    const d = points.map((point, at) => `${at && point[0] - points[at - 1][0] < usagePatience ? "L" : "M"}${lane.x(point[0])} ${y(point[i])}h0`).join("") + (fresh ? `H${lane.right}` : "");
     parts.push(svg("path", { class: `line usage ${hue}`, d, "stroke-dasharray": named ? dashes[n % dashes.length] : "" }, svg("title", {}, name)));
-    if (named) labels.push({ name, hue, y: y(points.at(-1)[i]) + 4 });
+    if (named && fresh) labels.push({ name, hue, y: y(points.at(-1)[i]) + 4 });
   });
   // Lines that end close together get their names stacked, upwards from the lowest.
   let floor = lane.bottom + 4;
@@ -62,16 +63,16 @@ function usageLane(lane, title, i, format) {
 
 const maxMarkers = 60;
 
-function markers({ x, from }, bottom) {
+function markers({ x, from, top, bottom }) {
   let last = -Infinity;
   return storyOf(["fault", "recovery", "change"]).filter((entry) => entry.at >= from).slice(0, maxMarkers).reverse().map((entry) => {
     const crowded = x(entry.at) - last < 13;
     if (!crowded) last = x(entry.at);
     return svg("g", { class: `marker ${entry.tone}`, transform: `translate(${x(entry.at)})` },
       svg("title", {}, `${clock(entry.at)} ${label(entry.subject)} ${entry.text}`),
-      svg("path", { class: "rule", d: `M0 ${margin.top}V${bottom}` }),
-      !crowded && [svg("circle", { cy: margin.top + 14, r: 7 }),
-        svg("path", { class: "sign", d: shapes[entry.tone], transform: `translate(-5.2 ${margin.top + 8.8}) scale(.65)` })]);
+      svg("path", { class: "rule", d: `M0 ${top}V${bottom}` }),
+      !crowded && [svg("circle", { cy: bottom - 11, r: 7 }),
+        svg("path", { class: "sign", d: shapes[entry.tone], transform: `translate(-5.2 ${bottom - 16.2}) scale(.65)` })]);
   });
 }
 
@@ -91,7 +92,7 @@ function drawCharts() {
   const ticks = Math.max(1, Math.floor(width / 190));
   const times = Array.from({ length: ticks + 1 }, (_, n) => from + ((to - from) * n) / ticks);
   $("charts").replaceChildren(svg("svg", { width, height, role: "img", "aria-label": "Ready replicas, and each node’s CPU and memory, over time" },
-    replicasLane(replicas), usageLane(cpu, "CPU", 1, cores), usageLane(memory, "Memory", 2, (amount) => `${count(amount)} MiB`), markers(replicas, memory.bottom),
+    replicasLane(replicas), usageLane(cpu, "CPU", 1, cores), usageLane(memory, "Memory", 2, (amount) => `${count(amount)} MiB`), markers(replicas),
     times.map((at) => svg("text", { class: "middle", x: x(at), y: height - 4 }, clock(at)))));
 }
 

@@ -74,7 +74,7 @@ function drawDetails(key, signal) {
   const { kind, namespace, name } = parse(key);
   const current = () => (kind === "Node" ? state.nodes.get(name) : (state.pods.get(key) ?? state.workloads.get(key))) ?? { failure: "It is not in the cluster now." };
   const about = (entry) => entry.subject === key || (kind === "Node" && entry.subject === `Host//${name}`);
-  const story = () => storyOf([...notable, "event"]).filter(about).slice(0, 8);
+  const story = () => storyOf([...notable, "event"]).filter(about).slice(0, 5);
   const history = withHistory.includes(kind);
   $("details").replaceChildren(...[
     el("div", { class: "bar" }, el("h2", {}, el("small", {}, [kind, namespace].filter(Boolean).join(" · ")), name),
@@ -83,7 +83,7 @@ function drawDetails(key, signal) {
     live && kind === "Pod" && keepFresh(signal, asking("pod", key, signal), drawPodFacts),
     section("History", el("div", {},
       live && history && keepFresh(signal, asking("history", key, signal), drawRevisions),
-      keepFresh(signal, story, (entries) => (entries.length || history ? el("ol", { class: "entries" }, entries.map(entryLine)) : quiet("Nothing has happened to it lately."))))),
+      keepFresh(signal, story, (entries) => (entries.length || history ? el("ol", { class: "entries" }, entries.map((entry) => entryLine(entry, ""))) : quiet("Nothing has happened to it lately."))))),
     live && kind !== "Node" && section("Live log", logSection(key, signal)),
   ].filter(Boolean));
 }

@@ -31,7 +31,7 @@ async function followLog(output, note, pod, container, signal) {
 
 // Shows one of the pod's containers at a time.
 function logViewer(pod, facts, signal) {
-  const note = el("small");
+  const note = el("small", {}, "Connecting…");
   const picker = el("div", { class: "choices", role: "group", "aria-label": "Container" });
   const root = el("div", { class: "log" }, picker, el("pre"), note);
   let following;
