@@ -46,7 +46,9 @@ rollouts: root
 simulate:
 	$(GO) test -count=1 -timeout=0 ./test/simulation -run Seeds -seeds $(or $(SEEDS),100000)
 
-.PHONY: scale
+.PHONY: scale bench-dashboard
+bench-dashboard: root build
+	unshare --net $(GO) run ./test/scale --nodes 50 --pods-per-node 40 --inspect
 scale: root build
 	unshare --net $(GO) run ./test/scale --servers $(or $(SERVERS),1)
 
