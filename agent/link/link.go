@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
 
+	"coracle/internal/doze"
 	"coracle/internal/enrol"
 	"coracle/internal/retry"
 	"coracle/proto"
@@ -148,6 +149,7 @@ func (l *Link) receiveUpdates(server string, stream proto.Gateway_SyncClient, se
 		if err != nil {
 			return err
 		}
+		doze.Wake()
 		if update.GetSequence() == 1 {
 			if err := l.dropHandover(); err != nil {
 				return err

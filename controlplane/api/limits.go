@@ -12,6 +12,7 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/request"
 
 	"coracle/controlplane/api/endpoint"
+	"coracle/internal/doze"
 )
 
 const (
@@ -25,6 +26,7 @@ const (
 func withLimits(next http.Handler, isStream func(*request.RequestInfo) bool) http.Handler {
 	requests, streams := semaphore.NewWeighted(maxRequests), semaphore.NewWeighted(maxStreams)
 	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		doze.Wake()
 		info, _ := request.RequestInfoFrom(req.Context())
 		lasting := info.Verb == "watch" || isStream(info) || strings.HasPrefix(info.Path, extensionPrefix)
 		open, limit := requests, maxRequests

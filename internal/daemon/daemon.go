@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/pflag"
 	"k8s.io/klog/v2"
 
+	"coracle/internal/doze"
 	"coracle/internal/version"
 )
 
@@ -35,6 +36,7 @@ func Main(run func(context.Context, *slog.Logger) error) {
 	klog.SetSlogLogger(newLog(slog.LevelWarn))
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
 	context.AfterFunc(ctx, stop) // a second signal ends the program at once
+	go doze.Run(ctx)
 	if err := run(ctx, newLog(slog.LevelInfo)); err != nil && ctx.Err() == nil {
 		if logsToJournal() {
 			program = priorityFatal + program
