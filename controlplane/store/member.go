@@ -24,7 +24,7 @@ import (
 	"go.uber.org/zap/zapcore"
 )
 
-// A leader is heard from every tick, and is replaced after 1 to 1.8 s of silence.
+// A leader is heard from every tick, and is replaced after 1 to 1.8 s of silence, or more by Peering.Patience.
 const (
 	tick          = 200 * time.Millisecond
 	electionTicks = 5
@@ -37,6 +37,8 @@ type Peering struct {
 	// IdentityFile holds the certificate and key that it shows them. Theirs must
 	// be for ServerName, from the authority in AuthorityFile.
 	IdentityFile, AuthorityFile, ServerName string
+	// Patience lengthens the silence after which a leader is replaced, for slow machines.
+	Patience time.Duration
 	// Serve is given the handler for their requests each time that etcd starts. Only servers may reach it.
 	Serve func(http.Handler)
 }
@@ -152,7 +154,7 @@ func (f *Folder) settings(dir string, peering Peering) config.ServerConfig {
 		},
 
 		TickMs:        uint(tick.Milliseconds()),
-		ElectionTicks: electionTicks,
+		ElectionTicks: max(electionTicks, int(peering.Patience/tick)),
 		PreVote:       true,
 
 		// The write-ahead log makes a write durable. These only pace the database behind it.

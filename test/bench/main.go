@@ -43,10 +43,11 @@ type benchCase struct {
 }
 
 var cases = []benchCase{
-	{"idle", idle}, {"pod", pod}, {"scale", scale}, {"statefulset", statefulSet}, {"rollout", rollout}, {"job", job},
+	{"idle", idle}, {"pod", pod}, {"variety", variety}, {"scale", scale}, {"statefulset", statefulSet}, {"rollout", rollout}, {"job", job},
 	{"exec", execCase}, {"logs", logs}, {"cp", cp}, {"port-forward", portForward}, {"apply", apply}, {"helm", helm},
 	{"dns", dnsCase}, {"service", serviceTraffic}, {"endpoints", endpointChange}, {"policies", policies},
-	{"kill", kill}, // last: it leaves a node off
+	{"images", images}, {"api", api}, {"watchers", watchers},
+	{"kill", kill}, {"schedule", schedule}, {"restart", restart}, // last: they leave a mess
 }
 
 var (

@@ -123,7 +123,7 @@ func apply(c *cluster) []figure {
 	applyNext := func(flags ...string) {
 		round++
 		var manifest strings.Builder
-		for n := range 50 {
+		for n := range 100 {
 			fmt.Fprintf(&manifest, appliedPair, n, round)
 		}
 		check(os.WriteFile(file, []byte(manifest.String()), 0o644))
@@ -131,8 +131,8 @@ func apply(c *cluster) []figure {
 	}
 	defer kubectl("delete", "-f", file, "--wait=false")
 	return []figure{
-		{"kubectl apply, 100 new objects, s", seconds(func() { applyNext() })},
-		{"kubectl apply, 100 changes, s", typical(3, func() { applyNext() })},
+		{"kubectl apply, 200 new objects, s", seconds(func() { applyNext() })},
+		{"kubectl apply, 200 changes, s", typical(3, func() { applyNext() })},
 		{"the same, server-side, s", typical(3, func() { applyNext("--server-side", "--force-conflicts") })},
 	}
 }

@@ -6,6 +6,8 @@
 #   kubernetes.sh up [NODES]               start (3 nodes, named node1...)
 #   kubernetes.sh run CMD...               run CMD beside the API server, KUBECONFIG and PATH set
 #   kubernetes.sh kill N                   cut a node's power
+#   kubernetes.sh import FILE              load an image archive on every node
+#   kubernetes.sh stop-server|start-server kill etcd and the API server; start them again
 #   kubernetes.sh down
 #
 # It is tuned: crun, no client rate limits, and node failure timers as short as guides advise.
@@ -23,8 +25,19 @@ daemon() {
   echo $! >"$state/$name.pid"
 }
 
+start_server() {
+  local toleration=${PEER_TOLERATION:-10}
+  cd "$state"
+  daemon etcd etcd --data-dir etcd
+  daemon apiserver kube-apiserver --etcd-servers=http://127.0.0.1:2379 --cert-dir=certs --advertise-address=$api \
+    --token-auth-file=tokens.csv --authorization-mode=RBAC --allow-privileged --service-cluster-ip-range=10.96.0.0/16 \
+    --service-account-key-file=accounts.key --service-account-signing-key-file=accounts.key \
+    --service-account-issuer=https://kubernetes.default.svc --kubelet-preferred-address-types=InternalIP \
+    --default-not-ready-toleration-seconds="$toleration" --default-unreachable-toleration-seconds="$toleration"
+}
+
 up() {
-  local nodes=${1:-3} toleration=${PEER_TOLERATION:-10} limits=(--kube-api-qps=5000 --kube-api-burst=5000) n m
+  local nodes=${1:-3} limits=(--kube-api-qps=5000 --kube-api-burst=5000) n m
   if [[ ! -d /sys/fs/cgroup/memory ]]; then
     echo "the Kubernetes peer needs cgroup v1; boot with systemd.unified_cgroup_hierarchy=0" >&2
     exit 1
@@ -46,12 +59,7 @@ up() {
  "users":[{"name":"admin","user":{"token":"$token"}}],
  "contexts":[{"name":"peer","context":{"cluster":"peer","user":"admin"}}]}
 END
-  daemon etcd etcd --data-dir etcd
-  daemon apiserver kube-apiserver --etcd-servers=http://127.0.0.1:2379 --cert-dir=certs --advertise-address=$api \
-    --token-auth-file=tokens.csv --authorization-mode=RBAC --allow-privileged --service-cluster-ip-range=10.96.0.0/16 \
-    --service-account-key-file=accounts.key --service-account-signing-key-file=accounts.key \
-    --service-account-issuer=https://kubernetes.default.svc --kubelet-preferred-address-types=InternalIP \
-    --default-not-ready-toleration-seconds="$toleration" --default-unreachable-toleration-seconds="$toleration"
+  start_server
   for ((n = 1; n <= nodes; n++)); do
     ip netns add $hub-$n
     ip -n $hub link add node$n type veth peer name eth0 netns $hub-$n
@@ -166,6 +174,8 @@ cni = { bin_dir = "/usr/lib/cni", conf_dir = "$home/cni" }
 [plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc]
 runtime_type = "io.containerd.runc.v2"
 options = { BinaryName = "$(command -v crun)" }
+[plugins."io.containerd.grpc.v1.cri".registry.mirrors."$api:5000"]
+endpoint = ["http://$api:5000"]
 END
   cat >kubelet.json <<END
 {"apiVersion":"kubelet.config.k8s.io/v1beta1","kind":"KubeletConfiguration","maxPods":250,"oomScoreAdj":0,
@@ -196,6 +206,12 @@ power_off() {
   stop "node$1"
 }
 
+import() {
+  local file
+  for file in "$state"/node*.pid; do nsenter -t "$(<"$file")" --mount ctr -n k8s.io images import "$1" & done
+  wait
+}
+
 down() {
   local file ns cgroup
   for file in "$state"/*.pid; do [[ ! -e $file ]] || stop "$(basename "$file" .pid)"; done
@@ -212,7 +228,9 @@ down() {
 test_empty() { [[ -z $(ip netns pids "$1") ]]; }
 
 case ${1:-} in
-  up | run | down | boot) "$@" ;;
+  up | run | down | boot | import) "$@" ;;
+  stop-server) stop etcd && stop apiserver ;;
+  start-server) start_server ;;
   kill) power_off "$2" ;;
-  *) sed -n '2,12s/^# \?//p' "$self" >&2; exit 2 ;;
+  *) sed -n '2,14s/^# \?//p' "$self" >&2; exit 2 ;;
 esac
