@@ -14,6 +14,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -57,6 +58,7 @@ func Run(ctx context.Context, log *slog.Logger, config Config) (err error) {
 	if s.peers, err = servers.NewPort(s.authority, netip.AddrPortFrom(s.Address.Addr(), servers.PortNumber), s.shared()); err != nil {
 		return err
 	}
+	s.peers.Peering.Patience = min(s.LostAfter/3, 5*time.Second)
 	stopPeers, err := s.peers.Serve(log, http.FileServer(http.Dir(s.archives())))
 	if err != nil {
 		return err
