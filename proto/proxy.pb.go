@@ -32,7 +32,7 @@ type ProxyUpdate struct {
 	Entries []*Entry `protobuf:"bytes,2,rep,name=entries,proto3" json:"entries,omitempty"`
 	// The ports to listen on.
 	Ports []uint32 `protobuf:"varint,3,rep,packed,name=ports,proto3" json:"ports,omitempty"`
-	// The nodes that are not ready.
+	// The nodes that miss their heartbeats.
 	SilentNodes []string `protobuf:"bytes,4,rep,name=silent_nodes,json=silentNodes,proto3" json:"silent_nodes,omitempty"`
 	// The address and port that resolves an ExternalName.
 	Nameserver    string `protobuf:"bytes,5,opt,name=nameserver,proto3" json:"nameserver,omitempty"`

@@ -31,7 +31,7 @@ var errEnded = errors.New("its process ended")
 type Config struct {
 	RunDir string
 	Plan   addressing.Plan
-	// Rows returns the Ingresses and the Services that they use, by key, and the nodes that are not ready.
+	// Rows returns the Ingresses and the Services that they use, by key, and the silent nodes.
 	Rows func() (rows map[string]*proto.Entry, silent []string)
 	// Applied confirms an update of the node's table.
 	Applied func(sequence uint64)

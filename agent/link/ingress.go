@@ -7,13 +7,13 @@ import (
 	"coracle/proto"
 )
 
-// IngressRows returns the Ingresses and the Services that they use, by key, and the nodes that are not ready.
+// IngressRows returns the Ingresses and the Services that they use, by key, and the silent nodes.
 func (t *Table) IngressRows() (rows map[string]*proto.Entry, silent []string) {
 	if rows = t.ingressesWithServices(); len(rows) == 0 {
 		return nil, nil
 	}
 	for _, peer := range column(t, (*proto.Entry).GetPeer) {
-		if !peer.GetReady() {
+		if peer.GetSilent() {
 			silent = append(silent, peer.GetName())
 		}
 	}

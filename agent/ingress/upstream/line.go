@@ -100,10 +100,13 @@ func (b *lineBody) Read(p []byte) (int, error) {
 }
 
 func (b *lineBody) Close() error {
-	if l := b.line; l != nil && !(b.stop() && b.whole && !b.last && l.reader.Buffered() == 0 && l.endpoint.keepLine(l)) {
+	l := b.line
+	if b.line, b.body = nil, http.NoBody; l == nil {
+		return nil
+	}
+	if clean := b.stop() && b.whole && !b.last && l.reader.Buffered() == 0; !clean || !l.endpoint.keepLine(l) {
 		l.hangUp()
 	}
-	b.line, b.body = nil, http.NoBody
 	return nil
 }
 

@@ -111,8 +111,8 @@ func peerRows(r *view.Reader, subject view.Key) rows {
 	}
 	for _, address := range node.Status.Addresses {
 		if address.Type == corev1.NodeInternalIP {
-			ready := podstate.NodeReady(node) && view.Get[*reports.Silence](r, "", node.Name) == nil
-			peer := &proto.Peer{Name: node.Name, Address: address.Address, PodRange: node.Spec.PodCIDR, Ready: ready}
+			silent := view.Get[*reports.Silence](r, "", node.Name) != nil
+			peer := &proto.Peer{Name: node.Name, Address: address.Address, PodRange: node.Spec.PodCIDR, Ready: podstate.NodeReady(node) && !silent, Silent: silent}
 			return rows{subject.String(): &proto.Entry{Value: &proto.Entry_Peer{Peer: peer}}}
 		}
 	}
