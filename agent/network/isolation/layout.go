@@ -17,7 +17,7 @@ const (
 	AddressesToChains
 )
 
-// Set names a set of the kernel.
+// Set names a set that rules look packets up in.
 type Set struct {
 	Name  string
 	Shape Shape

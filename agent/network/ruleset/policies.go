@@ -17,11 +17,19 @@ const PolicyTableName = TableName + "-policy"
 
 var policyTable = &nftables.Table{Family: table.Family, Name: PolicyTableName}
 
+var (
+	groups     = isolation.Set{Name: "groups", Shape: isolation.Addresses}
+	groupPorts = isolation.Set{Name: "group-ports", Shape: isolation.AddressesAndPorts}
+)
+
 // Policies writes the policy table. It is not safe for concurrent use.
 type Policies struct {
 	socket
 	plan   addressing.Plan
 	exists bool
+	// numbers tells groups apart. They share two sets, as a message for each would cost a pod in many groups milliseconds.
+	numbers    map[string]uint32
+	lastNumber uint32
 }
 
 // NewPolicies is like New.
@@ -48,40 +56,43 @@ func (p *Policies) rewrite(t *isolation.Table) error {
 		return nil
 	}
 	p.conn.AddTable(policyTable)
-	all := t.All()
-	all.NewSets = append(all.NewSets, isolation.Ingress, isolation.Egress)
-	err := p.amend(all)
+	p.numbers = map[string]uint32{}
+	var err error
+	for _, set := range []isolation.Set{groups, groupPorts, isolation.Ingress, isolation.Egress} {
+		err = errors.Join(err, p.conn.AddSet(definePolicySet(set), nil))
+	}
+	err = errors.Join(err, p.amend(t.All()))
 	p.addChains(policyTable, policyHooks(p.plan))
 	return err
 }
 
 // amend adds each thing before what refers to it, and removes it after.
 func (p *Policies) amend(c isolation.Changes) error {
-	var errs []error
 	for _, set := range c.NewSets {
-		errs = append(errs, p.conn.AddSet(definePolicySet(set), nil))
+		p.lastNumber++
+		p.numbers[set.Name] = p.lastNumber
 	}
 	var chains []chain
 	for name, rules := range c.Chains {
 		changed := plain(name)
 		changed.Table = policyTable
 		for _, r := range rules {
-			changed.rules = append(changed.rules, policyRule(r))
+			changed.rules = append(changed.rules, p.ruleOf(r))
 		}
 		p.conn.FlushChain(p.conn.AddChain(&changed.Chain))
 		chains = append(chains, changed)
 	}
 	p.fill(chains)
-	errs = append(errs, sendPolicyElements(p.conn.SetDeleteElements, c.OldElements), sendPolicyElements(p.conn.SetAddElements, c.NewElements))
+	err := errors.Join(p.send(p.conn.SetDeleteElements, c.OldElements), p.send(p.conn.SetAddElements, c.NewElements))
 	for _, remove := range []func(*nftables.Chain){p.conn.FlushChain, p.conn.DelChain} {
 		for _, name := range c.OldChains {
 			remove(&nftables.Chain{Table: policyTable, Name: name})
 		}
 	}
 	for _, set := range c.OldSets {
-		p.conn.DelSet(definePolicySet(set))
+		delete(p.numbers, set.Name)
 	}
-	return errors.Join(errs...)
+	return err
 }
 
 // policyHooks see a packet after its destination is translated, and before its source is. They judge
@@ -106,7 +117,7 @@ func policyHooks(plan addressing.Plan) []chain {
 	}
 }
 
-func policyRule(r isolation.Rule) (parts terms) {
+func (p *Policies) ruleOf(r isolation.Rule) (parts terms) {
 	peer := sourceIP
 	if r.Peers.AreDestination {
 		peer = destinationIP
@@ -117,12 +128,12 @@ func policyRule(r isolation.Rule) (parts terms) {
 	if r.Ports.First != 0 {
 		parts = rule(parts, between(destinationPort, portBytes(r.Ports.First), portBytes(r.Ports.Last)))
 	} else if r.Ports.Set != "" {
-		parts = rule(parts, in(setID{kind: r.Ports.Set}, destinationIP, destinationPort))
+		parts = rule(parts, in(setID{kind: groupPorts.Name}, p.numberOf(r.Ports.Set), destinationIP, destinationPort))
 	}
 	if r.Peers.First.IsValid() {
 		parts = rule(parts, between(peer, r.Peers.First.AsSlice(), r.Peers.Last.AsSlice()))
 	} else if r.Peers.Set != "" {
-		parts = rule(parts, in(setID{kind: r.Peers.Set}, peer))
+		parts = rule(parts, in(setID{kind: groups.Name}, p.numberOf(r.Peers.Set), peer))
 	}
 	switch {
 	case r.Drop:
@@ -133,32 +144,38 @@ func policyRule(r isolation.Rule) (parts terms) {
 	return rule(parts, accept)
 }
 
+// numberOf loads a constant by way of a field, since nft cannot list a key that holds a bare one.
+func (p *Policies) numberOf(group string) field {
+	return altered(mark, hostOrder(0), hostOrder(p.numbers[group]))
+}
+
 func definePolicySet(s isolation.Set) *nftables.Set {
-	set := &nftables.Set{Table: policyTable, Name: s.Name, ID: 1, KeyType: nftables.TypeIPAddr}
+	set := &nftables.Set{Table: policyTable, Name: s.Name, ID: 1}
 	switch s.Shape {
+	case isolation.Addresses:
+		set.KeyType = nftables.MustConcatSetType(nftables.TypeMark, nftables.TypeIPAddr)
 	case isolation.AddressesAndPorts:
-		set.KeyType = nftables.MustConcatSetType(nftables.TypeIPAddr, nftables.TypeInetService)
+		set.KeyType = nftables.MustConcatSetType(nftables.TypeMark, nftables.TypeIPAddr, nftables.TypeInetService)
 	case isolation.AddressesToChains:
-		set.IsMap, set.DataType = true, nftables.TypeVerdict
+		set.KeyType, set.IsMap, set.DataType = nftables.TypeIPAddr, true, nftables.TypeVerdict
 	}
 	return set
 }
 
-func sendPolicyElements(op operation, elements []isolation.Element) error {
+func (p *Policies) send(op operation, elements []isolation.Element) (err error) {
 	bySet := map[isolation.Set][]nftables.SetElement{}
 	for _, e := range elements {
-		encoded := nftables.SetElement{Key: e.IP.AsSlice()}
-		switch e.Set.Shape {
+		switch number := hostOrder(p.numbers[e.Set.Name]); e.Set.Shape {
+		case isolation.Addresses:
+			bySet[groups] = append(bySet[groups], nftables.SetElement{Key: append(number, ipBytes(e.IP)...)})
 		case isolation.AddressesAndPorts:
-			encoded.Key = []byte(backendBytes(netip.AddrPortFrom(e.IP, e.Port)))
+			bySet[groupPorts] = append(bySet[groupPorts], nftables.SetElement{Key: append(number, backendBytes(netip.AddrPortFrom(e.IP, e.Port))...)})
 		case isolation.AddressesToChains:
-			encoded.VerdictData = &expr.Verdict{Kind: expr.VerdictGoto, Chain: e.Chain}
+			bySet[e.Set] = append(bySet[e.Set], nftables.SetElement{Key: e.IP.AsSlice(), VerdictData: &expr.Verdict{Kind: expr.VerdictGoto, Chain: e.Chain}})
 		}
-		bySet[e.Set] = append(bySet[e.Set], encoded)
 	}
-	var errs []error
 	for set, members := range bySet {
-		errs = append(errs, sendTo(op, definePolicySet(set), members))
+		err = errors.Join(err, sendTo(op, definePolicySet(set), members))
 	}
-	return errors.Join(errs...)
+	return err
 }
