@@ -47,7 +47,7 @@ func (m *Machine) Reset(ctx context.Context, deleteVolumes bool) error {
 }
 
 func removeNode(ctx context.Context, deleteVolumes bool) error {
-	if err := retire(ctx, agentUnit, drainUnit, containersUnit); err != nil {
+	if err := retire(ctx, drainUnit, agentUnit, containersUnit); err != nil {
 		return err
 	}
 	// The unit has just done this, unless the agent was started by hand. Here a failure is seen.
@@ -85,14 +85,15 @@ func isLocked(path string) bool {
 	return syscall.FcntlFlock(file.Fd(), syscall.F_GETLK, &lock) == nil && lock.Type != syscall.F_UNLCK
 }
 
-// retire stops units, in the order that they ask for, and disables the first.
+// retire stops units and disables them. One command would stop them all at once, whatever their order.
 func retire(ctx context.Context, units ...string) error {
-	if err := systemctl(ctx, "disable", units[0]); err != nil {
-		return err
+	for _, unit := range units {
+		if err := systemctl(ctx, "stop", unit); err != nil {
+			return err
+		}
+		_ = systemctl(ctx, "reset-failed", unit) // it fails for a unit that systemd has already forgotten
 	}
-	err := systemctl(ctx, append([]string{"stop"}, units...)...)
-	_ = systemctl(ctx, append([]string{"reset-failed"}, units...)...) // it fails for a unit that systemd has already forgotten
-	return err
+	return systemctl(ctx, append([]string{"disable"}, units...)...)
 }
 
 // removeFolder removes a data folder but for the entries to keep. A disk that the user has mounted on the
