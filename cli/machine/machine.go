@@ -8,10 +8,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"os"
 	"path/filepath"
-
-	"golang.org/x/sys/unix"
 
 	"coracle/internal/settings"
 )
@@ -38,14 +37,10 @@ func Open(ctx context.Context, out io.Writer) (*Machine, error) {
 	if err := cmp.Or(serverErr, nodeErr); err != nil {
 		return nil, err
 	}
-	// Any file that exists serves as the lock, and this way none is left behind.
-	lock, err := os.Open("/proc/self/exe")
+	// An abstract socket is a lock that leaves no file behind.
+	lock, err := net.Listen("unix", "@coracle-machine")
 	if err != nil {
-		return nil, err
-	}
-	if unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB) != nil {
-		lock.Close()
-		return nil, errors.New("another init, join or reset is running; wait for it")
+		return nil, fmt.Errorf("another init, join or reset is running (%w); wait for it", err)
 	}
 	return &Machine{Closer: lock, out: out, enabled: roles{server, node}, was: roles{
 		server: exists(filepath.Join(settings.ServerDir, "etcd")),
