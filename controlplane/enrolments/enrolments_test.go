@@ -53,7 +53,7 @@ func TestOneCertificateAtMostSpeaksForAName(t *testing.T) {
 			works = works && present == nil
 		case 3: // a backup is restored, with some Node of the name or none
 			for _, entry := range r.Carried() {
-				must(s.Client().KV.Put(ctx, entry.Key, string(entry.Value)))
+				must(s.Client().Put(ctx, entry.Key, string(entry.Value)))
 			}
 			if v = view.New(); dice.IntN(2) == 0 {
 				v.Put(newNode())
