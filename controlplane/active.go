@@ -109,6 +109,7 @@ func (t *tenure) start(ctx context.Context, parts *errgroup.Group) error {
 	}
 	fence := ledger.NewTerm(time.Now(), t.LostAfter, restoration)
 	recorder := events.Start(ctx, apiServer)
+	apiServer.RecordWith(recorder)
 	handlers.Gateway = gateway.New(gateway.Config{
 		View: t.view, Writer: apiServer, Settle: t.confirm, Events: recorder, Authority: t.authority, Archives: images, Servers: t.peers.Addresses,
 		Tokens: book, Enrolments: enrolled, Shared: t.shared(),
@@ -118,7 +119,7 @@ func (t *tenure) start(ctx context.Context, parts *errgroup.Group) error {
 	nodes.Gateway = handlers.Gateway
 	defer t.metrics.BeActive(t.view)()
 	parts.Go(func() error {
-		all := controllers.All(controllers.Config{CACertificate: t.authority.CertificatePEM, Fence: fence})
+		all := controllers.All(controllers.Config{CACertificate: t.authority.CertificatePEM, Fence: fence, IssueUser: t.authority.IssueUser})
 		loop.Loop{View: t.view, Writer: apiServer, Settle: t.settle, Events: recorder, Log: t.log}.Run(ctx, append(all, apiServer.Controllers()...))
 		return nil
 	})

@@ -19,7 +19,7 @@ import (
 // namespace must be set, and the reader must hold every acknowledged write of a
 // Namespace, ServiceAccount, PriorityClass or StorageClass.
 func Create(r *view.Reader, resource schema.GroupResource, object view.Object) error {
-	if err := admitToNamespace(r, resource, object); err != nil {
+	if err := ToNamespace(r, resource, object); err != nil {
 		return err
 	}
 	var err error

@@ -28,8 +28,8 @@ var (
 	}
 )
 
-// admitToNamespace refuses new objects in a namespace that is missing or going.
-func admitToNamespace(r *view.Reader, resource schema.GroupResource, object view.Object) error {
+// ToNamespace refuses new objects in a namespace that is missing or going.
+func ToNamespace(r *view.Reader, resource schema.GroupResource, object view.Object) error {
 	name := object.GetNamespace()
 	if name == "" {
 		return nil

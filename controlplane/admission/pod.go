@@ -16,6 +16,10 @@ func admitPod(r *view.Reader, pod *corev1.Pod) error {
 	if err := applyServiceAccount(r, pod); err != nil {
 		return err
 	}
+	if err := applyRuntimeClass(r, &pod.Spec); err != nil {
+		return err
+	}
+	setDefaultResources(r, pod)
 	addDefaultTolerations(pod)
 	identity.Mark(r, pod, nil)
 	return resolvePriority(r, pod)

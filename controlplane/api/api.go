@@ -17,12 +17,14 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/apiserver/pkg/authentication/authenticator"
+	"k8s.io/apiserver/pkg/endpoints/request"
 
+	"coracle/controlplane/admission/chain"
 	"coracle/controlplane/api/aggregation"
 	"coracle/controlplane/api/allocation"
 	"coracle/controlplane/api/bootstrap"
+	"coracle/controlplane/api/components"
 	"coracle/controlplane/api/custom"
 	"coracle/controlplane/api/endpoint"
 	"coracle/controlplane/api/identity"
@@ -32,7 +34,9 @@ import (
 	"coracle/controlplane/api/rbac"
 	"coracle/controlplane/api/registry"
 	"coracle/controlplane/api/reviews"
+	"coracle/controlplane/api/unserved"
 	"coracle/controlplane/controllers/autoscaler/adapters"
+	"coracle/controlplane/loop"
 	"coracle/controlplane/plan"
 	"coracle/controlplane/store"
 	"coracle/controlplane/view"
@@ -70,6 +74,7 @@ type Server struct {
 	registry  *registry.Registry
 	tokens    *identity.Tokens
 	rights    rbac.Authorizer
+	events    loop.Recorder
 	bootstrap plan.Controller
 	endpoints []endpoint.Endpoint
 	custom    *custom.Resources
@@ -89,17 +94,17 @@ func New(config Config) (*Server, error) {
 		bootstrap: bootstrap.Controller(services.API(), config.Address),
 	}
 	schemas := openapi.Schemas()
-	s.registry, err = registry.New(registry.Config{Store: config.Store, View: config.View, Services: services, Schemas: schemas, Guard: s.rights.Guard})
+	s.registry, err = registry.New(registry.Config{Store: config.Store, View: config.View, Services: services, Schemas: schemas, Guard: s.rights.Guard, Admission: s.newAdmission()})
 	if err != nil {
 		return nil, err
 	}
-	s.endpoints = slices.Concat(s.registry.Endpoints(), podStreams(config.PodStreams),
-		reviews.Endpoints(s.rights, s.tokens), metrics.Endpoints(config.View), []endpoint.Endpoint{s.tokens.Endpoint()})
+	s.endpoints = slices.Concat(s.registry.Endpoints(), podStreams(config.PodStreams), unserved.Endpoints(),
+		reviews.Endpoints(s.rights, s.tokens), metrics.Endpoints(config.View), []endpoint.Endpoint{s.tokens.Endpoint(), components.Endpoint(s.probeStore)})
 	s.endpoints = append(s.endpoints, config.More...)
 	if config.Forward != nil {
 		s.endpoints = append(s.endpoints, podproxy.Endpoints(config.View, config.Forward)...)
 	}
-	admit, dialer := admission.NewChainHandler(), podproxy.Dialer{View: config.View, Forward: config.Forward}
+	admit, dialer := s.registry.Admission, podproxy.Dialer{View: config.View, Forward: config.Forward}
 	s.custom = custom.New(custom.Config{Store: config.Store, View: config.View, Schemas: schemas, Rights: s.rights, Admission: admit, Dialer: dialer})
 	s.services = aggregation.New(aggregation.Config{
 		View: config.View, Writer: s, Dial: dialer.DialService, Secret: config.TokenKey, CACertificate: config.CACertificate, BuiltIn: s.builtIn,
@@ -133,7 +138,8 @@ func (s *Server) Endpoints() []endpoint.Endpoint { return s.endpoints }
 // Write implements plan.Writer. Its errors are API Status errors.
 func (s *Server) Write(ctx context.Context, manager string, write plan.Write) (view.Object, error) {
 	if _, isCustom := write.Object.(*view.Custom); isCustom {
-		return write.Object, s.custom.Write(ctx, manager, write)
+		ctx, sender := chain.AsController(ctx, manager, write.Object)
+		return write.Object, s.custom.Write(request.WithUser(ctx, sender), manager, write)
 	}
 	if write.Verb == plan.Finalize {
 		s.services.Empty(ctx, write.Object.GetName())

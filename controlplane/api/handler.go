@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"net/http/pprof"
 	"runtime"
-	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -122,9 +121,7 @@ func (s *Server) nonResourcePaths() *http.ServeMux {
 }
 
 func (s *Server) health(w http.ResponseWriter, req *http.Request) {
-	ctx, cancel := context.WithTimeout(req.Context(), 2*time.Second)
-	defer cancel()
-	if _, err := s.config.Store.Client().KV.Get(ctx, "/health"); err != nil {
+	if err := s.probeStore(req.Context()); err != nil {
 		http.Error(w, "the store does not answer: "+err.Error(), http.StatusInternalServerError)
 		return
 	}

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/request"
 
 	"coracle/controlplane/api/endpoint"
+	"coracle/controlplane/waiting"
 	"coracle/internal/doze"
 )
 
@@ -37,12 +38,20 @@ func withLimits(next http.Handler, isStream func(*request.RequestInfo) bool) htt
 			endpoint.Refuse(w, req, apierrors.NewTooManyRequests(fmt.Sprintf("%d requests like this one are open already; try again shortly", limit), 1))
 			return
 		}
-		defer open.Release(1)
+		defer func() { open.Release(1) }()
 		if lasting {
 			next.ServeHTTP(w, req)
-		} else {
-			serveBounded(next, w, req)
+			return
 		}
+		// Requests that wait for a webhook must leave room for those that need none.
+		ctx, stop := waiting.Watch(req.Context(), func() {
+			if streams.TryAcquire(1) {
+				requests.Release(1)
+				open = streams
+			}
+		})
+		defer stop()
+		serveBounded(next, w, req.WithContext(ctx))
 	})
 }
 

@@ -24,8 +24,10 @@ import (
 	"coracle/controlplane/controllers/pinning"
 	"coracle/controlplane/controllers/podgc"
 	"coracle/controlplane/controllers/podstatus"
+	"coracle/controlplane/controllers/quota"
 	"coracle/controlplane/controllers/replicaset"
 	"coracle/controlplane/controllers/shutdown"
+	"coracle/controlplane/controllers/signer"
 	"coracle/controlplane/controllers/statefulset"
 	"coracle/controlplane/controllers/volumes"
 	"coracle/controlplane/fence/ledger"
@@ -38,6 +40,7 @@ type Config struct {
 	// CACertificate is the cluster's root certificate, in PEM.
 	CACertificate []byte
 	Fence         ledger.Term
+	IssueUser     signer.Issue
 }
 
 // All returns every controller.
@@ -64,6 +67,8 @@ func All(config Config) []plan.Controller {
 		binding.MisplacedController(),
 		autoscaler.Controller(),
 		budget.Controller(),
+		quota.Controller(),
+		signer.Controller(config.IssueUser),
 		loadbalancer.Controller(),
 		garbage.Controller(kinds.All()),
 		namespace.Controller(config.CACertificate, kinds.All()),

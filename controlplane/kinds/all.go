@@ -28,7 +28,8 @@ import (
 func All() []*Kind { return all() }
 
 var all = sync.OnceValue(func() []*Kind {
-	return slices.Concat(coreKinds(), appsKinds(), batchKinds(), rbacKinds(), extensionKinds(), networkPolicyKinds(), ingressKinds(), soleKinds())
+	return slices.Concat(coreKinds(), appsKinds(), batchKinds(), rbacKinds(), extensionKinds(), networkPolicyKinds(), ingressKinds(), soleKinds(),
+		admissionKinds(), addOnKinds())
 })
 
 func group(version schema.GroupVersion, declarations ...declarer) []*Kind {

@@ -14,8 +14,10 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/util/workqueue"
 
+	"coracle/controlplane/admission"
 	"coracle/controlplane/plan"
 	"coracle/controlplane/view"
+	"coracle/controlplane/waiting"
 )
 
 const (
@@ -43,7 +45,7 @@ type Loop struct {
 func (l Loop) Run(ctx context.Context, controllers []plan.Controller) {
 	var workers sync.WaitGroup
 	for _, controller := range controllers {
-		r := &runner{Loop: l, controller: controller, queue: workqueue.NewTypedRateLimitingQueue(
+		r := &runner{Loop: l, controller: controller, workers: &workers, queue: workqueue.NewTypedRateLimitingQueue(
 			workqueue.NewTypedItemExponentialFailureRateLimiter[view.Key](firstRetry, lastRetry))}
 		r.tracker = l.View.Track(controller.Kinds, r.queue.Add)
 		defer r.tracker.Close()
@@ -62,6 +64,7 @@ type runner struct {
 	Loop
 	controller plan.Controller
 	tracker    *view.Tracker
+	workers    *sync.WaitGroup
 	queue      workqueue.TypedRateLimitingInterface[view.Key]
 	refusals   sync.Map // view.Key to *plan.Refusal
 }
@@ -72,8 +75,13 @@ func (r *runner) work(ctx context.Context) {
 		if closed || ctx.Err() != nil {
 			return
 		}
-		r.pass(ctx, subject)
+		// A worker that waits for a webhook gives its place to a new one, so other subjects go on.
+		passing, replaced := waiting.Watch(ctx, func() { r.workers.Go(func() { r.work(ctx) }) })
+		r.pass(passing, subject)
 		r.queue.Done(subject)
+		if replaced() {
+			return
+		}
 	}
 }
 
@@ -127,6 +135,9 @@ func (r *runner) plan(subject view.Key, refused *plan.Refusal) (next plan.Plan, 
 		now := time.Now()
 		next = r.controller.Plan(plan.Pass{View: reader, Subject: subject, Now: now, Refused: refused})
 		took = time.Since(now)
+		if refused != nil {
+			admission.ReadGrounds(reader, subject.Namespace)
+		}
 	})
 	return next, took, nil
 }

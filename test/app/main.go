@@ -76,6 +76,9 @@ func (a *app) serve() {
 	if *dnsAnswer != "" {
 		go func() { log.Fatal(dns.ListenAndServe(":53", "udp", dns.HandlerFunc(answerEveryName))) }()
 	}
+	if *webhookName != "" {
+		go serveWebhooks()
+	}
 	if *grpcPort != 0 {
 		server := grpc.NewServer()
 		grpc_health_v1.RegisterHealthServer(server, a.health)

@@ -31,13 +31,15 @@ const (
 )
 
 // byClaim finds the Services that hold an address or a node port.
-var byClaim = view.NewIndex(func(service *corev1.Service) []string {
+var byClaim = view.NewIndex(claimsOf)
+
+func claimsOf(service *corev1.Service) []string {
 	claims := []string{service.Spec.ClusterIP, portClaim(service.Spec.HealthCheckNodePort)}
 	for _, port := range service.Spec.Ports {
 		claims = append(claims, portClaim(port.NodePort))
 	}
 	return claims
-})
+}
 
 func portClaim(port int32) string { return strconv.Itoa(int(port)) }
 
@@ -66,14 +68,16 @@ func (r Range) lastOffset() int { return 1<<(32-r.prefix.Bits()) - 2 }
 
 // Assign completes a Service in place. It keeps what old, nil on creation, holds and
 // the sender left out, checks what the sender asked for, and picks the rest from what
-// the stored Services leave free. Values that are malformed are left to validation.
-func (r Range) Assign(service, old *corev1.Service, stored *view.Reader) field.ErrorList {
+// other Services leave free. Values that are malformed are left to validation.
+func (r Range) Assign(service, old *corev1.Service, stored *view.Reader, unstored ...*corev1.Service) field.ErrorList {
 	if old != nil {
 		keepClusterIP(service, old)
 		keepNodePorts(service, old)
 	}
 	taken := func(claim string) bool {
-		return slices.ContainsFunc(byClaim.Find(stored, claim), func(other *corev1.Service) bool { return view.KeyOf(other) != view.KeyOf(service) })
+		return slices.ContainsFunc(append(byClaim.Find(stored, claim), unstored...), func(other *corev1.Service) bool {
+			return view.KeyOf(other) != view.KeyOf(service) && slices.Contains(claimsOf(other), claim)
+		})
 	}
 	if err := r.assignClusterIP(service, old, taken); err != nil {
 		return field.ErrorList{err}

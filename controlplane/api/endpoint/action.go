@@ -31,7 +31,10 @@ func (Action[T]) New() runtime.Object {
 }
 
 // Create implements rest.NamedCreater.
-func (act Action[T]) Create(ctx context.Context, name string, body runtime.Object, _ rest.ValidateObjectFunc, options *metav1.CreateOptions) (runtime.Object, error) {
+func (act Action[T]) Create(ctx context.Context, name string, body runtime.Object, validate rest.ValidateObjectFunc, options *metav1.CreateOptions) (runtime.Object, error) {
+	if err := validate(ctx, body); err != nil {
+		return nil, err
+	}
 	return act(ctx, name, body.(T), options)
 }
 

@@ -61,7 +61,7 @@ func NewRouter(endpoints []Endpoint, schemas managedfields.TypeConverter, rights
 	router := &Router{routes: map[address]*route{}}
 	for _, e := range endpoints {
 		if e.Stream != nil {
-			router.routes[address{e.Resource, e.Subresource}] = &route{Endpoint: e}
+			router.routes[address{e.Resource, e.Subresource}] = &route{Endpoint: e, admit: admit}
 			continue
 		}
 		table, _ := e.Storage.(rest.TableConvertor)
@@ -70,7 +70,7 @@ func NewRouter(endpoints []Endpoint, schemas managedfields.TypeConverter, rights
 			Serializer:          scheme.Codecs,
 			ParameterCodec:      metav1.ParameterCodec,
 			Creater:             scheme.Scheme, //nolint:misspell // the library's name
-			Convertor:           scheme.Scheme,
+			Convertor:           scheme.ForAdmission.ObjectConvertor,
 			Defaulter:           scheme.Scheme,
 			Typer:               scheme.Scheme,
 			UnsafeConvertor:     runtime.UnsafeObjectConvertor(scheme.Scheme),
@@ -82,6 +82,8 @@ func NewRouter(endpoints []Endpoint, schemas managedfields.TypeConverter, rights
 			MetaGroupVersion:    metav1.SchemeGroupVersion,
 			HubGroupVersion:     e.hub(),
 			MaxRequestBodyBytes: MaxBodyBytes,
+
+			EquivalentResourceMapper: scheme.ForAdmission,
 		}
 		var err error
 		if e.Custom != nil {
@@ -128,7 +130,7 @@ func (r *Router) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	case !route.takes(info):
 		Refuse(w, req, apierrors.NewGenericServerResponse(http.StatusMethodNotAllowed, info.Verb, schema.GroupResource{}, "", "", 0, false))
 	case route.Stream != nil:
-		route.Stream.ServeHTTP(w, req)
+		route.stream(w, req, info)
 	default:
 		warning.AddWarning(req.Context(), "", route.Warning)
 		route.handler(info.Verb).ServeHTTP(w, req)

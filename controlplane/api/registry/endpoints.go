@@ -19,7 +19,7 @@ var (
 	resourceVerbs    = []string{"create", "delete", "deletecollection", "get", "list", "patch", "update", "watch"}
 	subresourceVerbs = []string{"get", "patch", "update"}
 	// unwritten maps a subresource to the field that writes through it leave alone.
-	unwritten = map[string]string{"status": "spec", "finalize": "status", "ephemeralcontainers": "status"}
+	unwritten = map[string]string{"status": "spec", "finalize": "status", "ephemeralcontainers": "status", "approval": "spec"}
 )
 
 // add makes a kind's resource and declares its endpoints.

@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apiserver/pkg/endpoints/request"
+	"k8s.io/apiserver/pkg/registry/rest"
 	"k8s.io/apiserver/pkg/util/dryrun"
 	"k8s.io/client-go/util/retry"
 	"k8s.io/utils/ptr"
@@ -77,7 +78,7 @@ func (r *Registry) evict(ctx context.Context, name string, deletion metav1.Delet
 		}
 	}
 	deletion.Preconditions = &metav1.Preconditions{UID: &pod.UID}
-	_, _, err = pods.Delete(ctx, name, nil, &deletion)
+	_, _, err = pods.Delete(ctx, name, rest.ValidateAllObjectFunc, &deletion)
 	return err
 }
 

@@ -10,13 +10,16 @@ import (
 	"k8s.io/apiserver/pkg/registry/rest"
 	"k8s.io/apiserver/pkg/util/dryrun"
 
-	"coracle/controlplane/admission"
 	"coracle/controlplane/api/scheme"
 )
 
 // deleteNamespace marks a namespace Terminating. It goes when its spec.finalizers have.
-func (r *resource) deleteNamespace(ctx context.Context, name string, options *metav1.DeleteOptions) (runtime.Object, bool, error) {
-	if err := admission.Delete(r.DefaultQualifiedResource, name); err != nil {
+func (r *resource) deleteNamespace(ctx context.Context, name string, validate rest.ValidateObjectFunc, options *metav1.DeleteOptions) (runtime.Object, bool, error) {
+	stored, err := r.Get(ctx, name, &metav1.GetOptions{})
+	if err == nil {
+		err = validate(ctx, stored)
+	}
+	if err != nil {
 		return nil, false, err
 	}
 	namespace, err := r.terminate(ctx, name, options)

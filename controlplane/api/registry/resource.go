@@ -5,7 +5,6 @@ import (
 	"strings"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metainternalversion "k8s.io/apimachinery/pkg/apis/meta/internalversion"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -21,13 +20,12 @@ import (
 
 	"coracle/controlplane/admission"
 	"coracle/controlplane/kinds"
-	"coracle/controlplane/view"
 )
 
 const eventLifetime = time.Hour
 
 // returnedOnDelete lists the kinds whose deletion answers with the object, not a Status.
-var returnedOnDelete = sets.New("Namespace", "PersistentVolume", "PersistentVolumeClaim", "Pod", "PodTemplate", "Service", "ServiceAccount", "StorageClass")
+var returnedOnDelete = sets.New("Namespace", "PersistentVolume", "PersistentVolumeClaim", "Pod", "PodTemplate", "ResourceQuota", "Service", "ServiceAccount", "StorageClass")
 
 // A resource is the generic store for one kind, with admission and locking around its writes.
 type resource struct {
@@ -93,52 +91,6 @@ func (r *resource) subresource(rules kinds.Rules) *genericregistry.Store {
 	return &sub
 }
 
-// admit completes or refuses a write to the object itself. Old is nil on creation.
-func (r *resource) admit(ctx context.Context, object, old runtime.Object) error {
-	service, isService := object.(*corev1.Service)
-	if isService {
-		hold(ctx, &r.registry.allocating)
-	}
-	if old == nil {
-		hold(ctx, r.registry.creating.RLocker())
-	}
-	r.kind.Default(object)
-	if r.admitByView(object, old) != nil {
-		// What the write needs may be stored, but not in the view yet.
-		if err := r.registry.CatchUp(ctx); err != nil {
-			return err
-		}
-		if err := r.admitByView(object, old); err != nil {
-			return err
-		}
-	}
-	if isService {
-		before, _ := old.(*corev1.Service)
-		return r.registry.allocate(ctx, service, before)
-	}
-	return r.registry.Guard(ctx, object, old)
-}
-
-func (r *resource) admitByView(object, old runtime.Object) (err error) {
-	r.registry.View.Read(func(reader *view.Reader) {
-		if old == nil {
-			err = admission.Create(reader, r.DefaultQualifiedResource, object.(view.Object))
-		} else {
-			err = admission.Update(reader, r.DefaultQualifiedResource, object.(view.Object), old.(view.Object))
-		}
-	})
-	return err
-}
-
-func (r *Registry) allocate(ctx context.Context, service, old *corev1.Service) error {
-	if err := r.CatchUp(ctx); err != nil {
-		return err
-	}
-	var errs field.ErrorList
-	r.View.Read(func(reader *view.Reader) { errs = r.Services.Assign(service, old, reader) })
-	return invalid(schema.GroupKind{Kind: "Service"}, service.Name, errs)
-}
-
 func invalid(kind schema.GroupKind, name string, errs field.ErrorList) error {
 	if len(errs) == 0 {
 		return nil
@@ -147,30 +99,26 @@ func invalid(kind schema.GroupKind, name string, errs field.ErrorList) error {
 }
 
 func (r *resource) Create(ctx context.Context, object runtime.Object, validate rest.ValidateObjectFunc, options *metav1.CreateOptions) (runtime.Object, error) {
-	ctx, release := withLocks(ctx)
-	defer release()
-	return r.Store.Create(ctx, object, validate, options)
+	ctx, end := admission.Begin(ctx)
+	defer end()
+	return r.Store.Create(ctx, object, r.thenEnter(validate), options)
 }
 
 func (r *resource) Update(ctx context.Context, name string, update rest.UpdatedObjectInfo, validateNew rest.ValidateObjectFunc,
 	validate rest.ValidateObjectUpdateFunc, mayCreate bool, options *metav1.UpdateOptions,
 ) (runtime.Object, bool, error) {
-	ctx, release := withLocks(ctx)
-	defer release()
-	return r.Store.Update(ctx, name, update, validateNew, validate, mayCreate, options)
+	ctx, end := admission.Begin(ctx)
+	defer end()
+	return r.Store.Update(ctx, name, update, r.thenEnter(validateNew), validate, mayCreate, options)
 }
 
-func (r *resource) Delete(ctx context.Context, name string, _ rest.ValidateObjectFunc, options *metav1.DeleteOptions) (runtime.Object, bool, error) {
+func (r *resource) Delete(ctx context.Context, name string, validate rest.ValidateObjectFunc, options *metav1.DeleteOptions) (runtime.Object, bool, error) {
 	if r.kind.Name == "Namespace" {
-		return r.deleteNamespace(ctx, name, options)
+		return r.deleteNamespace(ctx, name, r.thenDelete(validate), options)
 	}
-	return r.Store.Delete(ctx, name, r.admitDeletion, options)
+	return r.Store.Delete(ctx, name, r.thenDelete(validate), options)
 }
 
-func (r *resource) DeleteCollection(ctx context.Context, _ rest.ValidateObjectFunc, options *metav1.DeleteOptions, list *metainternalversion.ListOptions) (runtime.Object, error) {
-	return r.Store.DeleteCollection(ctx, r.admitDeletion, options, list)
-}
-
-func (r *resource) admitDeletion(_ context.Context, object runtime.Object) error {
-	return admission.Delete(r.DefaultQualifiedResource, object.(metav1.Object).GetName())
+func (r *resource) DeleteCollection(ctx context.Context, validate rest.ValidateObjectFunc, options *metav1.DeleteOptions, list *metainternalversion.ListOptions) (runtime.Object, error) {
+	return r.Store.DeleteCollection(ctx, r.thenDelete(validate), options, list)
 }

@@ -33,13 +33,16 @@ func (s scaler) Get(ctx context.Context, name string, options *metav1.GetOptions
 }
 
 func (s scaler) Update(ctx context.Context, name string, update rest.UpdatedObjectInfo, _ rest.ValidateObjectFunc,
-	_ rest.ValidateObjectUpdateFunc, _ bool, options *metav1.UpdateOptions,
+	validate rest.ValidateObjectUpdateFunc, _ bool, options *metav1.UpdateOptions,
 ) (runtime.Object, bool, error) {
 	resize := rest.DefaultUpdatedObjectInfo(nil, func(ctx context.Context, _, old runtime.Object) (runtime.Object, error) {
 		object := old.DeepCopyObject()
 		return object, s.resize(ctx, object, update)
 	})
-	object, _, err := s.parent.Update(ctx, name, resize, nil, nil, false, options)
+	validateScale := func(ctx context.Context, object, old runtime.Object) error {
+		return validate(ctx, s.scaleOf(object), s.scaleOf(old))
+	}
+	object, _, err := s.parent.Update(ctx, name, resize, rest.ValidateAllObjectFunc, validateScale, false, options)
 	if err != nil {
 		return nil, false, err
 	}

@@ -53,7 +53,8 @@ func (r *resource) write(ctx context.Context, manager string, write plan.Write) 
 		meta := object.(metav1.Object)
 		rest.WipeObjectMetaSystemFields(meta)
 		meta.SetResourceVersion("")
-		return r.Create(ctx, object, nil, &metav1.CreateOptions{})
+		ctx, as := r.sender(ctx, manager, write.Object)
+		return as.create(ctx, object)
 	case plan.Delete:
 		options := write.Options.DeepCopy()
 		if options.Preconditions == nil {
@@ -62,8 +63,8 @@ func (r *resource) write(ctx context.Context, manager string, write plan.Write) 
 		if uid != "" {
 			options.Preconditions.UID = &uid
 		}
-		stored, _, err := r.Delete(ctx, name, nil, options)
-		return stored, err
+		ctx, as := r.sender(ctx, manager, write.Object)
+		return as.delete(ctx, write.Object, options)
 	case plan.Bind:
 		if pod, isPod := write.Object.(*corev1.Pod); isPod {
 			return r.registry.bind(ctx, &corev1.Binding{
@@ -76,14 +77,19 @@ func (r *resource) write(ctx context.Context, manager string, write plan.Write) 
 	if !isUpdate || !exists {
 		return nil, apierrors.NewMethodNotSupported(r.DefaultQualifiedResource, string(write.Verb))
 	}
-	update := rest.DefaultUpdatedObjectInfo(write.Object.(runtime.Object), func(_ context.Context, object, old runtime.Object) (runtime.Object, error) {
+	own := func(_ context.Context, object, old runtime.Object) (runtime.Object, error) {
 		if len(old.(metav1.Object).GetManagedFields()) == 0 {
 			return object, nil
 		}
 		r.kind.Default(object)
 		object.(metav1.Object).SetManagedFields(nil)
 		return way.recordOwners(old, object, manager)
-	})
-	stored, _, err := way.updater.Update(ctx, name, update, nil, nil, false, &metav1.UpdateOptions{})
+	}
+	if subresource == "" {
+		ctx, as := r.sender(ctx, manager, write.Object)
+		return as.update(ctx, write.Object, own)
+	}
+	// A status only reports, so no webhook may hold it up.
+	stored, _, err := way.updater.Update(ctx, name, rest.DefaultUpdatedObjectInfo(write.Object.(runtime.Object), own), nil, nil, false, &metav1.UpdateOptions{})
 	return stored, err
 }

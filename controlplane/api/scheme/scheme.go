@@ -71,7 +71,7 @@ func build() *runtime.Scheme {
 			addAutoscalers(s, kind)
 		}
 	}
-	add(s, corev1.SchemeGroupVersion, &corev1.Binding{})
+	add(s, corev1.SchemeGroupVersion, &corev1.Binding{}, &corev1.ComponentStatus{}, &corev1.ComponentStatusList{})
 	add(s, autoscalingv1.SchemeGroupVersion, &autoscalingv1.Scale{})
 	add(s, policyv1.SchemeGroupVersion, &policyv1.Eviction{})
 	add(s, authenticationv1.SchemeGroupVersion,

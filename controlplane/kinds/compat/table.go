@@ -9,7 +9,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	storagev1 "k8s.io/api/storage/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"coracle/internal/localvolume"
 )
@@ -17,7 +16,7 @@ import (
 //go:generate go test -run TestPageIsCurrent . -update
 
 // table lists all that is not implemented. A reason reads as the end of an error message.
-var table = slices.Concat(versionRules(), podRules(), storageRules(), clusterRules())
+var table = slices.Concat(versionRules(), podRules(), storageRules(), clusterRules(), addOnRules())
 
 // versionRules cover the fields that only the Go types have.
 func versionRules() []*rule {
@@ -52,9 +51,6 @@ func podRules() []*rule {
 	type resources = corev1.ResourceRequirements
 	limits := func(r *resources) corev1.ResourceList { return r.Limits }
 	return []*rule{
-		refuse("there is one container runtime and no RuntimeClass; remove it",
-			setTo("runtimeClassName", "", func(s *corev1.PodSpec) bool { return *s.RuntimeClassName != "" }),
-			set[corev1.PodSpec]("overhead")),
 		refuse("there is no dynamic resource allocation; reach a device through a hostPath volume",
 			set[corev1.PodSpec]("resourceClaims"), set[resources]("claims")),
 		refuse("a pod has no budget of its own; set resources on its containers",
@@ -137,8 +133,6 @@ func clusterRules() []*rule {
 			annotated(corev1.AnnotationTopologyMode, corev1.DeprecatedAnnotationTopologyAwareHints)),
 		warn("only IPv4 endpoints get traffic",
 			setTo("addressType", "other than `IPv4`", func(s *discoveryv1.EndpointSlice) bool { return s.AddressType != discoveryv1.AddressTypeIPv4 })),
-		warn("Pod Security Standards are not enforced",
-			keyed("labels", func(meta *metav1.ObjectMeta) map[string]string { return meta.Labels }, "pod-security.kubernetes.io/*")),
 		warn("a pod may mount any Secret of its namespace", annotated("kubernetes.io/enforce-mountable-secrets")),
 	}
 }

@@ -40,3 +40,20 @@ ClusterRoleBinding: *binding
 NetworkPolicy: {spec: {podSelector: {}}}
 Ingress: {spec: {defaultBackend: {service: {name: web, port: {number: 80}}}}}
 IngressClass: {spec: {controller: example.com/ingress}}
+LimitRange: {spec: {limits: [{type: Container, max: {cpu: 2}, min: {cpu: 100m}}]}}
+ResourceQuota: {spec: {hard: {pods: 2}}}
+ValidatingWebhookConfiguration: &hooks
+  webhooks:
+  - name: a.example.com
+    clientConfig: {service: {namespace: a, name: b}}
+    sideEffects: None
+    admissionReviewVersions: [v1]
+    rules: [&rule {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}]
+MutatingWebhookConfiguration: *hooks
+ValidatingAdmissionPolicy: {spec: {matchConstraints: {resourceRules: [*rule]}, validations: [{expression: "true"}]}}
+ValidatingAdmissionPolicyBinding: {spec: {policyName: x, validationActions: [Deny]}}
+RuntimeClass: {handler: runc}
+CSIDriver: {spec: {}}
+FlowSchema: {spec: {priorityLevelConfiguration: {name: x}}}
+PriorityLevelConfiguration: {spec: {type: Limited, limited: {limitResponse: {type: Queue, queuing: {}}}}}
+CertificateSigningRequest: {spec: {signerName: kubernetes.io/kube-apiserver-client, usages: [client auth], request: LS0tLS1CRUdJTiBDRVJUSUZJQ0FURSBSRVFVRVNULS0tLS0KTUlIWE1INENBUUF3SERFTU1Bb0dBMVVFQXd3RFlXNXVNUXd3Q2dZRFZRUUtEQU5zWVdJd1dUQVRCZ2NxaGtqTwpQUUlCQmdncWhrak9QUU1CQndOQ0FBVGFKYXZxVnlTaUlHUWRNL2dhQXVsTEVqejRsRmNhWXlUbzE2bDhKdGpJCjdCbU1VYXU5cy9lVTlsZzhMekF0QUQ4ZEYzODRLWWJvbmkwR0RoelBpVDgzb0FBd0NnWUlLb1pJemowRUF3SUQKU1FBd1JnSWhBSmdaSkxscEF3MWh2K3VSdkZNamQ3Q1ZXa2MxL1VFbmViRHEzc3AwalBXU0FpRUF3QTBLSXBoaQpVVWNKcHUydFhwdFFNWXhiMS9uZ2JvZEhLb2ozTWd6RktvOD0KLS0tLS1FTkQgQ0VSVElGSUNBVEUgUkVRVUVTVC0tLS0tCg==}}
