@@ -37,7 +37,7 @@ func TestPoliciesMatchTheModel(t *testing.T) {
 		n.sh("echo 0 >/proc/sys/net/netfilter/nf_conntrack_checksum")
 		m.antennas[n.name], m.antennas[n.name+" proxy"] = m.radar.mount(n.host, false), m.radar.mount(n.host, true)
 	}
-	m.setPolicy("lasting", m.dice.policy())
+	m.setPolicy("lasting", m.policy())
 	for slot := range m.slots {
 		m.replacePod(slot)
 	}
@@ -76,7 +76,7 @@ func (m *matrix) change() {
 	case 3:
 		m.replacePod(slot)
 	default:
-		m.setPolicy(key, m.dice.policy())
+		m.setPolicy(key, m.policy())
 	}
 }
 
@@ -101,7 +101,7 @@ func (m *matrix) replacePod(slot int) {
 		m.remove(old)
 	}
 	m.made++
-	p := m.add(m.nodes[slot%len(m.nodes)], fmt.Sprint("pod", m.made), m.dice.pod())
+	p := m.add(m.nodes[slot%len(m.nodes)], fmt.Sprint("pod", m.made), m.pod())
 	m.slots[slot], m.antennas[p.name] = p, m.radar.mount(p.host, false)
 	s := &proto.Service{Namespace: "default", Name: fmt.Sprint("slot", slot), ClusterIp: clusterIPOf(slot).String(), Endpoints: endpoints(p.pod)}
 	for _, to := range allPorts() {

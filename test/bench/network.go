@@ -118,9 +118,7 @@ func serviceTraffic(c *cluster) (figures []figure) {
 		})}, figure{"Service, 2,000 connections " + where + ", s", typical(5, func() {
 			client.inside(clients, func() {
 				for range connections / clients {
-					if !answers(address, patience) {
-						check(fmt.Errorf("a connection to %s failed", address))
-					}
+					untilAnswers(address)
 				}
 			})
 		})})
