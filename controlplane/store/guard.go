@@ -44,6 +44,21 @@ func newGuard(s *Store) guard {
 	return guard{adapter.KvServerToKvClient(v3rpc.NewKVServer(s.member)), s}
 }
 
+type localReadsKey struct{}
+
+// WithLocalReads lets reads skip asking a majority. It is for reads on the way to a tenure's
+// write: this member has all that the tenure wrote, and the write fails if another has begun.
+func WithLocalReads(ctx context.Context) context.Context {
+	return context.WithValue(ctx, localReadsKey{}, true)
+}
+
+func (g guard) Range(ctx context.Context, read *pb.RangeRequest, _ ...grpc.CallOption) (*pb.RangeResponse, error) {
+	if g.store.tenure != nil && ctx.Value(localReadsKey{}) != nil {
+		read.Serializable = true
+	}
+	return g.KVClient.Range(ctx, read)
+}
+
 func (g guard) Put(ctx context.Context, put *pb.PutRequest, _ ...grpc.CallOption) (*pb.PutResponse, error) {
 	done, err := g.only(ctx, &pb.RequestOp{Request: &pb.RequestOp_RequestPut{RequestPut: put}})
 	return done.GetResponsePut(), err

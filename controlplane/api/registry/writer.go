@@ -13,6 +13,7 @@ import (
 	"k8s.io/apiserver/pkg/registry/rest"
 
 	"coracle/controlplane/plan"
+	"coracle/controlplane/store"
 	"coracle/controlplane/view"
 )
 
@@ -35,7 +36,7 @@ func (r *Registry) Write(ctx context.Context, manager string, write plan.Write) 
 	if res == nil {
 		return nil, apierrors.NewBadRequest(fmt.Sprintf("cannot %s %s: the kind is not stored", write.Verb, key))
 	}
-	stored, err := res.write(request.WithNamespace(ctx, key.Namespace), manager, write)
+	stored, err := res.write(request.WithNamespace(store.WithLocalReads(ctx), key.Namespace), manager, write)
 	if err != nil {
 		return nil, err
 	}
