@@ -110,8 +110,9 @@ func wantedReplicas(r *view.Reader, pods []*corev1.Pod) (total int32, err error)
 		if workload == nil {
 			return 0, fmt.Errorf("pod %s belongs to %s %s, which is gone or has no replica count; use a whole number in minAvailable", pod.Name, ref.Kind, ref.Name)
 		}
-		if deployment := controllerOf(r, workload.Object); deployment != nil {
-			workload = deployment
+		// Only a Deployment's count stands for that of what it owns. A custom kind's may count shards.
+		if above := controllerOf(r, workload.Object); above != nil && view.KeyOf(above.Object).Kind == "Deployment" {
+			workload = above
 		}
 		if !seen[workload.Object.GetUID()] {
 			total += workload.Replicas
