@@ -115,7 +115,7 @@ func (x *Greeting) GetCertificate() []byte {
 	return nil
 }
 
-type ServerTerms struct {
+type Terms struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The flags that all of the cluster's servers must be started with.
 	Shared        string `protobuf:"bytes,1,opt,name=shared,proto3" json:"shared,omitempty"`
@@ -123,20 +123,20 @@ type ServerTerms struct {
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *ServerTerms) Reset() {
-	*x = ServerTerms{}
+func (x *Terms) Reset() {
+	*x = Terms{}
 	mi := &file_enrolment_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *ServerTerms) String() string {
+func (x *Terms) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*ServerTerms) ProtoMessage() {}
+func (*Terms) ProtoMessage() {}
 
-func (x *ServerTerms) ProtoReflect() protoreflect.Message {
+func (x *Terms) ProtoReflect() protoreflect.Message {
 	mi := &file_enrolment_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -148,39 +148,41 @@ func (x *ServerTerms) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use ServerTerms.ProtoReflect.Descriptor instead.
-func (*ServerTerms) Descriptor() ([]byte, []int) {
+// Deprecated: Use Terms.ProtoReflect.Descriptor instead.
+func (*Terms) Descriptor() ([]byte, []int) {
 	return file_enrolment_proto_rawDescGZIP(), []int{2}
 }
 
-func (x *ServerTerms) GetShared() string {
+func (x *Terms) GetShared() string {
 	if x != nil {
 		return x.Shared
 	}
 	return ""
 }
 
-type TokenSecret struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Secret        string                 `protobuf:"bytes,1,opt,name=secret,proto3" json:"secret,omitempty"`
+type Application struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Secret string                 `protobuf:"bytes,1,opt,name=secret,proto3" json:"secret,omitempty"`
+	// The machine is to be only a node, not a server.
+	NodeOnly      bool `protobuf:"varint,2,opt,name=node_only,json=nodeOnly,proto3" json:"node_only,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *TokenSecret) Reset() {
-	*x = TokenSecret{}
+func (x *Application) Reset() {
+	*x = Application{}
 	mi := &file_enrolment_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *TokenSecret) String() string {
+func (x *Application) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*TokenSecret) ProtoMessage() {}
+func (*Application) ProtoMessage() {}
 
-func (x *TokenSecret) ProtoReflect() protoreflect.Message {
+func (x *Application) ProtoReflect() protoreflect.Message {
 	mi := &file_enrolment_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -192,16 +194,23 @@ func (x *TokenSecret) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use TokenSecret.ProtoReflect.Descriptor instead.
-func (*TokenSecret) Descriptor() ([]byte, []int) {
+// Deprecated: Use Application.ProtoReflect.Descriptor instead.
+func (*Application) Descriptor() ([]byte, []int) {
 	return file_enrolment_proto_rawDescGZIP(), []int{3}
 }
 
-func (x *TokenSecret) GetSecret() string {
+func (x *Application) GetSecret() string {
 	if x != nil {
 		return x.Secret
 	}
 	return ""
+}
+
+func (x *Application) GetNodeOnly() bool {
+	if x != nil {
+		return x.NodeOnly
+	}
+	return false
 }
 
 var File_enrolment_proto protoreflect.FileDescriptor
@@ -213,15 +222,17 @@ const file_enrolment_proto_rawDesc = "" +
 	"\aNothing\"H\n" +
 	"\bGreeting\x12\x1a\n" +
 	"\bprotocol\x18\x01 \x01(\tR\bprotocol\x12 \n" +
-	"\vcertificate\x18\x02 \x01(\fR\vcertificate\"%\n" +
-	"\vServerTerms\x12\x16\n" +
-	"\x06shared\x18\x01 \x01(\tR\x06shared\"%\n" +
-	"\vTokenSecret\x12\x16\n" +
-	"\x06secret\x18\x01 \x01(\tR\x06secret2\xfb\x01\n" +
+	"\vcertificate\x18\x02 \x01(\fR\vcertificate\"\x1f\n" +
+	"\x05Terms\x12\x16\n" +
+	"\x06shared\x18\x01 \x01(\tR\x06shared\"B\n" +
+	"\vApplication\x12\x16\n" +
+	"\x06secret\x18\x01 \x01(\tR\x06secret\x12\x1b\n" +
+	"\tnode_only\x18\x02 \x01(\bR\bnodeOnly2\xef\x01\n" +
 	"\n" +
 	"Membership\x122\n" +
-	"\x05Greet\x12\x13.coracle.v1.Nothing\x1a\x14.coracle.v1.Greeting\x12D\n" +
-	"\x10CheckServerToken\x12\x17.coracle.v1.TokenSecret\x1a\x17.coracle.v1.ServerTerms\x128\n" +
+	"\x05Greet\x12\x13.coracle.v1.Nothing\x1a\x14.coracle.v1.Greeting\x128\n" +
+	"\n" +
+	"CheckToken\x12\x17.coracle.v1.Application\x1a\x11.coracle.v1.Terms\x128\n" +
 	"\fAwaitDrained\x12\x13.coracle.v1.Nothing\x1a\x13.coracle.v1.Nothing\x129\n" +
 	"\rAwaitReleased\x12\x13.coracle.v1.Nothing\x1a\x13.coracle.v1.NothingB\x0fZ\rcoracle/protob\x06proto3"
 
@@ -241,16 +252,16 @@ var file_enrolment_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
 var file_enrolment_proto_goTypes = []any{
 	(*Nothing)(nil),     // 0: coracle.v1.Nothing
 	(*Greeting)(nil),    // 1: coracle.v1.Greeting
-	(*ServerTerms)(nil), // 2: coracle.v1.ServerTerms
-	(*TokenSecret)(nil), // 3: coracle.v1.TokenSecret
+	(*Terms)(nil),       // 2: coracle.v1.Terms
+	(*Application)(nil), // 3: coracle.v1.Application
 }
 var file_enrolment_proto_depIdxs = []int32{
 	0, // 0: coracle.v1.Membership.Greet:input_type -> coracle.v1.Nothing
-	3, // 1: coracle.v1.Membership.CheckServerToken:input_type -> coracle.v1.TokenSecret
+	3, // 1: coracle.v1.Membership.CheckToken:input_type -> coracle.v1.Application
 	0, // 2: coracle.v1.Membership.AwaitDrained:input_type -> coracle.v1.Nothing
 	0, // 3: coracle.v1.Membership.AwaitReleased:input_type -> coracle.v1.Nothing
 	1, // 4: coracle.v1.Membership.Greet:output_type -> coracle.v1.Greeting
-	2, // 5: coracle.v1.Membership.CheckServerToken:output_type -> coracle.v1.ServerTerms
+	2, // 5: coracle.v1.Membership.CheckToken:output_type -> coracle.v1.Terms
 	0, // 6: coracle.v1.Membership.AwaitDrained:output_type -> coracle.v1.Nothing
 	0, // 7: coracle.v1.Membership.AwaitReleased:output_type -> coracle.v1.Nothing
 	4, // [4:8] is the sub-list for method output_type

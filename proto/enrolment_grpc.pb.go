@@ -23,10 +23,10 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	Membership_Greet_FullMethodName            = "/coracle.v1.Membership/Greet"
-	Membership_CheckServerToken_FullMethodName = "/coracle.v1.Membership/CheckServerToken"
-	Membership_AwaitDrained_FullMethodName     = "/coracle.v1.Membership/AwaitDrained"
-	Membership_AwaitReleased_FullMethodName    = "/coracle.v1.Membership/AwaitReleased"
+	Membership_Greet_FullMethodName         = "/coracle.v1.Membership/Greet"
+	Membership_CheckToken_FullMethodName    = "/coracle.v1.Membership/CheckToken"
+	Membership_AwaitDrained_FullMethodName  = "/coracle.v1.Membership/AwaitDrained"
+	Membership_AwaitReleased_FullMethodName = "/coracle.v1.Membership/AwaitReleased"
 )
 
 // MembershipClient is the client API for Membership service.
@@ -36,8 +36,8 @@ type MembershipClient interface {
 	// Comes before all else on a connection, and again each day. It alone takes an
 	// expired certificate. PERMISSION_DENIED says that the node was deleted or replaced.
 	Greet(ctx context.Context, in *Nothing, opts ...grpc.CallOption) (*Greeting, error)
-	// Fails with PERMISSION_DENIED unless the token admits a server. It needs no certificate.
-	CheckServerToken(ctx context.Context, in *TokenSecret, opts ...grpc.CallOption) (*ServerTerms, error)
+	// Fails with PERMISSION_DENIED unless the token admits the machine. It needs no certificate.
+	CheckToken(ctx context.Context, in *Application, opts ...grpc.CallOption) (*Terms, error)
 	// For a node that has reported that it is shutting down: returns once no node
 	// sends its pods new connections.
 	AwaitDrained(ctx context.Context, in *Nothing, opts ...grpc.CallOption) (*Nothing, error)
@@ -63,10 +63,10 @@ func (c *membershipClient) Greet(ctx context.Context, in *Nothing, opts ...grpc.
 	return out, nil
 }
 
-func (c *membershipClient) CheckServerToken(ctx context.Context, in *TokenSecret, opts ...grpc.CallOption) (*ServerTerms, error) {
+func (c *membershipClient) CheckToken(ctx context.Context, in *Application, opts ...grpc.CallOption) (*Terms, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	out := new(ServerTerms)
-	err := c.cc.Invoke(ctx, Membership_CheckServerToken_FullMethodName, in, out, cOpts...)
+	out := new(Terms)
+	err := c.cc.Invoke(ctx, Membership_CheckToken_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -100,8 +100,8 @@ type MembershipServer interface {
 	// Comes before all else on a connection, and again each day. It alone takes an
 	// expired certificate. PERMISSION_DENIED says that the node was deleted or replaced.
 	Greet(context.Context, *Nothing) (*Greeting, error)
-	// Fails with PERMISSION_DENIED unless the token admits a server. It needs no certificate.
-	CheckServerToken(context.Context, *TokenSecret) (*ServerTerms, error)
+	// Fails with PERMISSION_DENIED unless the token admits the machine. It needs no certificate.
+	CheckToken(context.Context, *Application) (*Terms, error)
 	// For a node that has reported that it is shutting down: returns once no node
 	// sends its pods new connections.
 	AwaitDrained(context.Context, *Nothing) (*Nothing, error)
@@ -120,8 +120,8 @@ type UnimplementedMembershipServer struct{}
 func (UnimplementedMembershipServer) Greet(context.Context, *Nothing) (*Greeting, error) {
 	return nil, status.Error(codes.Unimplemented, "method Greet not implemented")
 }
-func (UnimplementedMembershipServer) CheckServerToken(context.Context, *TokenSecret) (*ServerTerms, error) {
-	return nil, status.Error(codes.Unimplemented, "method CheckServerToken not implemented")
+func (UnimplementedMembershipServer) CheckToken(context.Context, *Application) (*Terms, error) {
+	return nil, status.Error(codes.Unimplemented, "method CheckToken not implemented")
 }
 func (UnimplementedMembershipServer) AwaitDrained(context.Context, *Nothing) (*Nothing, error) {
 	return nil, status.Error(codes.Unimplemented, "method AwaitDrained not implemented")
@@ -168,20 +168,20 @@ func _Membership_Greet_Handler(srv interface{}, ctx context.Context, dec func(in
 	return interceptor(ctx, in, info, handler)
 }
 
-func _Membership_CheckServerToken_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
-	in := new(TokenSecret)
+func _Membership_CheckToken_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(Application)
 	if err := dec(in); err != nil {
 		return nil, err
 	}
 	if interceptor == nil {
-		return srv.(MembershipServer).CheckServerToken(ctx, in)
+		return srv.(MembershipServer).CheckToken(ctx, in)
 	}
 	info := &grpc.UnaryServerInfo{
 		Server:     srv,
-		FullMethod: Membership_CheckServerToken_FullMethodName,
+		FullMethod: Membership_CheckToken_FullMethodName,
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
-		return srv.(MembershipServer).CheckServerToken(ctx, req.(*TokenSecret))
+		return srv.(MembershipServer).CheckToken(ctx, req.(*Application))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -234,8 +234,8 @@ var Membership_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _Membership_Greet_Handler,
 		},
 		{
-			MethodName: "CheckServerToken",
-			Handler:    _Membership_CheckServerToken_Handler,
+			MethodName: "CheckToken",
+			Handler:    _Membership_CheckToken_Handler,
 		},
 		{
 			MethodName: "AwaitDrained",

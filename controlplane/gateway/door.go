@@ -67,7 +67,7 @@ func (g *Gateway) enter(ctx context.Context, method string, serve func(context.C
 	if err := version.Agree("the agent", speakerOf(ctx), "the server", version.Own()); err != nil {
 		return status.Error(codes.FailedPrecondition, err.Error())
 	}
-	if method == proto.Gateway_Join_FullMethodName || method == proto.Membership_CheckServerToken_FullMethodName {
+	if method == proto.Gateway_Join_FullMethodName || method == proto.Membership_CheckToken_FullMethodName {
 		return serve(ctx)
 	}
 	shown, isNode := shownBy(ctx)

@@ -23,7 +23,11 @@ func (m membership) Greet(ctx context.Context, _ *proto.Nothing) (_ *proto.Greet
 	return greeting, err
 }
 
-// CheckServerToken implements proto.MembershipServer.
-func (m membership) CheckServerToken(ctx context.Context, token *proto.TokenSecret) (*proto.ServerTerms, error) {
-	return &proto.ServerTerms{Shared: m.gateway.Shared}, m.gateway.checkToken(ctx, token.GetSecret(), tokens.Server)
+// CheckToken implements proto.MembershipServer.
+func (m membership) CheckToken(ctx context.Context, asked *proto.Application) (*proto.Terms, error) {
+	role := tokens.Server
+	if asked.GetNodeOnly() {
+		role = tokens.Node
+	}
+	return &proto.Terms{Shared: m.gateway.Shared}, m.gateway.checkToken(ctx, asked.GetSecret(), role)
 }

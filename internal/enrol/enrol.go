@@ -68,6 +68,15 @@ var errNeverJoined = errors.New("this machine has not joined a cluster; give a t
 // CheckServerToken fails unless the server at a host would admit another server with the token.
 // It returns the flags that such a server must be started with, which the first release does not tell.
 func CheckServerToken(ctx context.Context, host, text string) (shared string, err error) {
+	return checkToken(ctx, host, text, false)
+}
+
+// CheckNodeToken is CheckServerToken for a machine that is to be only a node.
+func CheckNodeToken(ctx context.Context, host, text string) (shared string, err error) {
+	return checkToken(ctx, host, text, true)
+}
+
+func checkToken(ctx context.Context, host, text string, nodeOnly bool) (shared string, err error) {
 	token, err := jointoken.Parse(text)
 	if err != nil {
 		return "", err
@@ -79,8 +88,8 @@ func CheckServerToken(ctx context.Context, host, text string) (shared string, er
 			return err
 		}
 		defer conn.Close()
-		terms, err := proto.NewMembershipClient(conn).CheckServerToken(ctx, &proto.TokenSecret{Secret: token.Secret})
-		if shared = terms.GetShared(); status.Code(err) == codes.Unimplemented { // it is checked in any case when the server joins
+		terms, err := proto.NewMembershipClient(conn).CheckToken(ctx, &proto.Application{Secret: token.Secret, NodeOnly: nodeOnly})
+		if shared = terms.GetShared(); status.Code(err) == codes.Unimplemented { // it is checked in any case when the machine joins
 			return nil
 		}
 		return verdict(err)
