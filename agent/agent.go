@@ -156,6 +156,7 @@ func (a *agent) start(ctx context.Context, parts *errgroup.Group, address netip.
 	parts.Go(func() error { return each(ctx, a.link.PodsChanged, a.assignPods) })
 	parts.Go(func() error { return each(ctx, a.link.ArchivesChanged, func() error { return a.importArchives(ctx) }) })
 	parts.Go(func() error { return each(ctx, a.link.DiscardedChanged, a.removeVolumes) })
+	parts.Go(func() error { return each(ctx, a.link.ClockJumped, a.renewTokens) })
 	return a.reportUsage(ctx)
 }
 

@@ -69,6 +69,12 @@ func (a *agent) assignPods() error {
 	return nil
 }
 
+func (a *agent) renewTokens() error {
+	a.log.Info("renewing the pods' tokens: the server's clock has jumped, or this machine has slept")
+	a.pods.RenewTokens()
+	return nil
+}
+
 // importArchives also makes the node Ready, so that a new node gets no pod before it has the images.
 func (a *agent) importArchives(ctx context.Context) error {
 	archives := importer.Importer{

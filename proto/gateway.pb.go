@@ -137,7 +137,9 @@ type Beat struct {
 	// Set by the server: how long the agent waits between beats.
 	IntervalMs int64 `protobuf:"varint,1,opt,name=interval_ms,json=intervalMs,proto3" json:"interval_ms,omitempty"`
 	// Set by the server: the address of every server, the active one first.
-	Servers       []string `protobuf:"bytes,2,rep,name=servers,proto3" json:"servers,omitempty"`
+	Servers []string `protobuf:"bytes,2,rep,name=servers,proto3" json:"servers,omitempty"`
+	// Set by the server: its clock, by which it judges tokens. The first release sends none.
+	UnixTime      int64 `protobuf:"varint,3,opt,name=unix_time,json=unixTime,proto3" json:"unix_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -184,6 +186,13 @@ func (x *Beat) GetServers() []string {
 		return x.Servers
 	}
 	return nil
+}
+
+func (x *Beat) GetUnixTime() int64 {
+	if x != nil {
+		return x.UnixTime
+	}
+	return 0
 }
 
 // Update carries changes to the node's table. The agent applies it as a whole.
@@ -2554,11 +2563,12 @@ const file_gateway_proto_rawDesc = "" +
 	"\n" +
 	"public_key\x18\x03 \x01(\fR\tpublicKey\"0\n" +
 	"\fJoinResponse\x12 \n" +
-	"\vcertificate\x18\x01 \x01(\fR\vcertificate\"A\n" +
+	"\vcertificate\x18\x01 \x01(\fR\vcertificate\"^\n" +
 	"\x04Beat\x12\x1f\n" +
 	"\vinterval_ms\x18\x01 \x01(\x03R\n" +
 	"intervalMs\x12\x18\n" +
-	"\aservers\x18\x02 \x03(\tR\aservers\"\xbb\x01\n" +
+	"\aservers\x18\x02 \x03(\tR\aservers\x12\x1b\n" +
+	"\tunix_time\x18\x03 \x01(\x03R\bunixTime\"\xbb\x01\n" +
 	"\x06Update\x12\x1a\n" +
 	"\bsequence\x18\x01 \x01(\x04R\bsequence\x120\n" +
 	"\bsettings\x18\x02 \x01(\v2\x14.coracle.v1.SettingsR\bsettings\x12+\n" +

@@ -33,6 +33,9 @@ func (l *Link) heartbeat(ctx context.Context, server string, identity *tls.Confi
 		if stopLooking(); err != nil {
 			break
 		}
+		if l.clock.jumped(echo.GetUnixTime(), time.Now()) {
+			l.ClockJumped.Raise()
+		}
 		news, failure := l.servers.learn(echo)
 		if failure != nil {
 			l.log.Warn("the list of servers was not saved", "cause", failure)

@@ -18,6 +18,7 @@ import (
 	"coracle/internal/doze"
 	"coracle/internal/enrol"
 	"coracle/internal/retry"
+	"coracle/internal/wakeup"
 	"coracle/proto"
 )
 
@@ -39,10 +40,14 @@ type Config struct {
 type Link struct {
 	*outbox
 	*Table
+	// ClockJumped is raised when the server may no longer accept the tokens that it has issued.
+	ClockJumped wakeup.Signal
+
 	config   Config
 	log      *slog.Logger
 	servers  *servers
 	patience patience
+	clock    serverClock
 	address  netip.Addr
 	// synced says that a server has sent this agent a table, and fresh that the present connection has.
 	synced, fresh bool
@@ -54,7 +59,7 @@ type SessionHandler func(context.Context, *proto.SessionRequest, proto.Gateway_S
 
 // New returns a link that has not dialled yet.
 func New(config Config, log *slog.Logger) *Link {
-	return &Link{outbox: newOutbox(), Table: newTable(), config: config, log: log, servers: loadServers(config)}
+	return &Link{outbox: newOutbox(), Table: newTable(), ClockJumped: wakeup.New(), config: config, log: log, servers: loadServers(config)}
 }
 
 // Run keeps the node connected until ctx ends, or the server refuses it for good.

@@ -57,6 +57,8 @@ type node struct {
 	// halting is set by Halt, and halts is raised when a worker may have obeyed.
 	halting atomic.Bool
 	halts   wakeup.Signal
+	// renewals counts the calls of RenewTokens.
+	renewals atomic.Int64
 }
 
 func (n *node) podsDir() string { return filepath.Join(n.DataDir, "pods") }
@@ -136,6 +138,12 @@ func (m *Manager) Assign(all map[types.UID]assignment.Assignment) {
 // ImagesChanged has the pods that lack an image look again. It does not block.
 func (m *Manager) ImagesChanged() {
 	m.eachWorker(func(w *worker) { w.imported.Raise() })
+}
+
+// RenewTokens gives every pod new service account tokens, due or not. It does not block.
+func (m *Manager) RenewTokens() {
+	m.renewals.Add(1)
+	m.eachWorker(func(w *worker) { w.wake.Raise() })
 }
 
 // Run works until the context ends.

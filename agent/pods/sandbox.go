@@ -84,7 +84,7 @@ func writeFile(path, text string, mode os.FileMode) error {
 }
 
 func (w *worker) syncVolumes() job {
-	inputs, wanted := volumes.Inputs{Assignment: w.given, Allocatable: w.Allocatable, Token: w.cluster.Token}, w.state.Volumes.Wanted
+	inputs, wanted := volumes.Inputs{Assignment: w.given, Allocatable: w.Allocatable, Token: w.cluster.Token, Renewal: w.renewal}, w.state.Volumes.Wanted
 	return func(ctx context.Context, record func(func())) error {
 		if err := w.makeFolder(); err != nil {
 			return err

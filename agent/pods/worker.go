@@ -40,6 +40,7 @@ type worker struct {
 	given   assignment.Assignment
 	state   *lifecycle.State
 	netns   string
+	renewal int64 // the last of the node's renewals that the volumes were told of
 	flights map[lifecycle.Step]*flight
 	results chan func()
 	reporter
@@ -58,7 +59,7 @@ func newWorker(n *node, given assignment.Assignment, foundIP netip.Addr) *worker
 	w := &worker{
 		node: n, uid: uid, dir: dir, volumes: n.volumes.Pod(uid, dir), demand: demandOf(given.Pod),
 		wake: wakeup.New(), imported: wakeup.New(), foundIP: foundIP,
-		given: given, flights: map[lifecycle.Step]*flight{}, results: make(chan func()),
+		given: given, renewal: n.renewals.Load(), flights: map[lifecycle.Step]*flight{}, results: make(chan func()),
 	}
 	w.latest.Store(&given)
 	return w
@@ -182,6 +183,11 @@ func (w *worker) takeAssignment() {
 		w.state.Volumes.Wanted++
 		w.retry(lifecycle.SyncVolumes)
 		w.retry(lifecycle.Start)
+	}
+	if renewal := w.renewals.Load(); renewal != w.renewal {
+		w.renewal = renewal
+		w.state.Volumes.Wanted++
+		w.retry(lifecycle.SyncVolumes)
 	}
 	if !maps.Equal(old.Secrets, given.Secrets) {
 		w.retry(lifecycle.Pull)

@@ -21,6 +21,8 @@ type Inputs struct {
 	assignment.Assignment
 	Allocatable corev1.ResourceList
 	Token       func(ctx context.Context, pod *corev1.Pod, audience string, lifetime time.Duration) (string, time.Time, error)
+	// Renewal changes when all tokens are to be replaced.
+	Renewal int64
 }
 
 func (in Inputs) facts() downward.Facts {

@@ -22,14 +22,14 @@ type tokenKey struct {
 type token struct {
 	text    string
 	refresh time.Time
+	renewal int64
 }
 
 // token asks for a new token once the last has used four fifths of its life.
 func (s *Set) token(ctx context.Context, source *corev1.ServiceAccountTokenProjection, in Inputs) (string, error) {
 	key := tokenKey{source.Audience, time.Duration(ptr.Deref(source.ExpirationSeconds, 3600)) * time.Second}
-	// Without its monotonic reading, the time also counts while the machine sleeps.
-	now := time.Now().Round(0)
-	if known := s.tokens[key]; now.Before(known.refresh) {
+	now := time.Now()
+	if known := s.tokens[key]; known.renewal == in.Renewal && now.Before(known.refresh) {
 		return known.text, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, tokenPatience)
@@ -40,6 +40,6 @@ func (s *Set) token(ctx context.Context, source *corev1.ServiceAccountTokenProje
 	}
 	// The floor keeps a clock that is ahead of the server's from asking without pause.
 	age := max(min(expires.Sub(now), key.lifetime)/5*4, time.Minute)
-	s.tokens[key] = token{text: text, refresh: now.Add(min(age, maxTokenAge))}
+	s.tokens[key] = token{text: text, refresh: now.Add(min(age, maxTokenAge)), renewal: in.Renewal}
 	return text, nil
 }

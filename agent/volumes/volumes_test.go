@@ -166,6 +166,11 @@ func TestATokenIsRenewedWhenDue(t *testing.T) {
 	if got := listing(t, f.sync()); got != "t 644 0:0 token2" {
 		t.Error(got)
 	}
+	f.in.Renewal++
+	f.sync()
+	if got := listing(t, f.sync()); got != "t 644 0:0 token3" {
+		t.Errorf("after a jump of the clock: %s", got)
+	}
 }
 
 func TestSizeLimits(t *testing.T) {

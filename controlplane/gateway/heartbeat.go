@@ -9,6 +9,7 @@ func (g *Gateway) Heartbeat(stream proto.Gateway_HeartbeatServer) error {
 	for err == nil {
 		if _, err = stream.Recv(); err == nil {
 			g.pulses.Heard(node)
+			echo.UnixTime = g.Authority.Now().Unix()
 			if g.Servers != nil {
 				echo.Servers = g.Servers()
 			}
