@@ -2,10 +2,12 @@ package agent
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"net/netip"
 	"path/filepath"
+	"syscall"
 	"time"
 
 	protobuf "google.golang.org/protobuf/proto"
@@ -13,8 +15,10 @@ import (
 
 	"coracle/agent/importer"
 	"coracle/agent/network"
+	"coracle/agent/probes"
 	"coracle/agent/usage"
 	"coracle/agent/volumes"
+	"coracle/internal/listeners"
 	"coracle/internal/readiness"
 	"coracle/proto"
 )
@@ -130,16 +134,23 @@ func (a *agent) dialPod(ctx context.Context, pod types.UID, port int32) (net.Con
 // dialPodAddress connects from the node, so a port that is open only on the pod's loopback stays private.
 func (a *agent) dialPodAddress(ctx context.Context, pod types.UID, port int32) (net.Conn, error) {
 	var address netip.Addr
+	var namespace string
 	if assigned := a.link.Assignments()[pod].Pod; assigned != nil && assigned.Spec.HostNetwork {
 		address = a.address
 	}
 	for _, attachment := range a.network.Attachments() {
 		if attachment.UID == string(pod) {
-			address = attachment.IP
+			address, namespace = attachment.IP, attachment.NetNS
 		}
 	}
 	if !address.IsValid() {
 		return nil, fmt.Errorf("pod %s has no network on this node", pod)
 	}
-	return (&net.Dialer{Timeout: 30 * time.Second}).DialContext(ctx, "tcp", netip.AddrPortFrom(address, uint16(port)).String())
+	conn, err := (&net.Dialer{Timeout: 30 * time.Second}).DialContext(ctx, "tcp", netip.AddrPortFrom(address, uint16(port)).String())
+	if errors.Is(err, syscall.ECONNREFUSED) {
+		if open, unknown := probes.Listeners(namespace); unknown == nil {
+			err = fmt.Errorf("%w; %s", err, listeners.Describe(open))
+		}
+	}
+	return conn, err
 }

@@ -4,6 +4,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
@@ -15,6 +16,9 @@ import (
 	"coracle/internal/version"
 )
 
+// errAlreadyTold fails a command whose output says why.
+var errAlreadyTold = errors.New("already told")
+
 // Main runs the command in os.Args and returns its exit status.
 func Main() int {
 	startUp()
@@ -22,7 +26,9 @@ func Main() int {
 		return runKubectl(args)
 	}
 	if err := rootCommand().ExecuteContext(context.Background()); err != nil {
-		fmt.Fprintln(os.Stderr, "coracle:", err)
+		if !errors.Is(err, errAlreadyTold) {
+			fmt.Fprintln(os.Stderr, "coracle:", err)
+		}
 		return 1
 	}
 	return 0
@@ -41,7 +47,7 @@ func rootCommand() *cobra.Command {
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})
 	root.AddCommand(platformCommands()...)
-	root.AddCommand(dashboardCommand(), chaosCommand(), checkCommand(), imageCommand(), serverCommand(), tokenCommand(), backupCommand(), restoreCommand(), kubectlCommand(), &cobra.Command{
+	root.AddCommand(whyCommand(), dashboardCommand(), chaosCommand(), checkCommand(), imageCommand(), serverCommand(), tokenCommand(), backupCommand(), restoreCommand(), kubectlCommand(), &cobra.Command{
 		Use:   "version",
 		Short: "Print the version",
 		Args:  cobra.NoArgs,

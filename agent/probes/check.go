@@ -66,9 +66,9 @@ func (t Target) Check(ctx context.Context, probe *corev1.Probe) error {
 		}
 		return err
 	case probe.HTTPGet != nil:
-		code, err := t.get(ctx, probe.HTTPGet, probeAgent)
+		code, body, err := t.get(ctx, probe.HTTPGet, probeAgent)
 		if err == nil && (code < http.StatusOK || code >= http.StatusBadRequest) {
-			return fmt.Errorf("HTTP probe failed with statuscode: %d", code)
+			return fmt.Errorf("HTTP probe failed with statuscode: %d%s", code, excerpt(probe.HTTPGet, body))
 		}
 		return err
 	case probe.TCPSocket != nil:
@@ -88,7 +88,7 @@ func (t Target) Hook(ctx context.Context, hook *corev1.LifecycleHandler) error {
 	case hook.HTTPGet != nil:
 		for {
 			// A hook comes so soon after the start that the server may not listen yet.
-			_, err := t.get(ctx, hook.HTTPGet, hookAgent)
+			_, _, err := t.get(ctx, hook.HTTPGet, hookAgent)
 			if !errors.Is(err, syscall.ECONNREFUSED) || t.age() >= Patience || sleepUntil(ctx, time.Now().Add(backoff(t.age(), quickGap))) != nil {
 				return err
 			}
@@ -157,7 +157,7 @@ var client = &http.Client{
 	},
 }
 
-func (t Target) get(ctx context.Context, action *corev1.HTTPGetAction, agent string) (code int, err error) {
+func (t Target) get(ctx context.Context, action *corev1.HTTPGetAction, agent string) (code int, body []byte, err error) {
 	target, err := url.Parse(action.Path)
 	if err != nil {
 		target = &url.URL{Path: action.Path}
@@ -167,21 +167,30 @@ func (t Target) get(ctx context.Context, action *corev1.HTTPGetAction, agent str
 		target.Scheme = "https"
 	}
 	if target.Host, err = t.address(action.Host, action.Port); err != nil {
-		return 0, err
+		return 0, nil, err
 	}
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, target.String(), nil)
 	if err != nil {
-		return 0, err
+		return 0, nil, err
 	}
 	request.Header = headers(action.HTTPHeaders, agent)
 	request.Host = request.Header.Get("Host")
 	response, err := client.Do(request)
 	if err != nil {
-		return 0, err
+		return 0, nil, err
 	}
 	defer response.Body.Close()
-	_, err = io.Copy(io.Discard, io.LimitReader(response.Body, maxOutput))
-	return response.StatusCode, err
+	body, err = io.ReadAll(io.LimitReader(response.Body, maxOutput))
+	return response.StatusCode, body, err
+}
+
+// excerpt quotes the start of a reply that is no web page. Another host's reply is not the pod's owner's to read.
+func excerpt(action *corev1.HTTPGetAction, body []byte) string {
+	text := strings.Join(strings.Fields(string(body)), " ")
+	if action.Host != "" || text == "" || text[0] == '<' {
+		return ""
+	}
+	return fmt.Sprintf(", reply: %.120q", text)
 }
 
 // headers lets an empty value remove a default.

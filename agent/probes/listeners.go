@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
+	"net/netip"
 	"slices"
 	"time"
 
@@ -28,25 +29,20 @@ func (t Target) AwaitListeners(ctx context.Context, namespace string, ports []in
 	return err
 }
 
-func awaitListeners(ctx context.Context, namespace string, ports []int32) (err error) {
+func awaitListeners(ctx context.Context, namespace string, ports []int32) error {
 	if len(ports) == 0 {
 		return nil
 	}
-	inside := netns.None()
-	if namespace != "" {
-		if inside, err = netns.GetFromPath(namespace); err != nil {
-			return err
-		}
-		defer inside.Close()
-	}
-	socket, err := nl.GetNetlinkSocketAt(inside, netns.None(), unix.NETLINK_SOCK_DIAG)
+	socket, err := socketIn(namespace)
 	if err != nil {
 		return err
 	}
 	defer socket.Close()
 	for began := time.Now(); ; {
 		open, err := listening(&nl.SocketHandle{Socket: socket})
-		if err != nil || !slices.ContainsFunc(ports, func(port int32) bool { return !open[port] }) {
+		if err != nil || !slices.ContainsFunc(ports, func(port int32) bool {
+			return !slices.ContainsFunc(open, func(at netip.AddrPort) bool { return int32(at.Port()) == port })
+		}) {
 			return err
 		}
 		if err := sleepUntil(ctx, time.Now().Add(backoff(time.Since(began), time.Millisecond))); err != nil {
@@ -55,10 +51,32 @@ func awaitListeners(ctx context.Context, namespace string, ports []int32) (err e
 	}
 }
 
+// Listeners returns the open TCP ports of the network namespace at the path (ours if it is empty).
+func Listeners(namespace string) ([]netip.AddrPort, error) {
+	socket, err := socketIn(namespace)
+	if err != nil {
+		return nil, err
+	}
+	defer socket.Close()
+	open, err := listening(&nl.SocketHandle{Socket: socket})
+	slices.SortFunc(open, netip.AddrPort.Compare)
+	return slices.Compact(open), err
+}
+
+func socketIn(namespace string) (_ *nl.NetlinkSocket, err error) {
+	inside := netns.None()
+	if namespace != "" {
+		if inside, err = netns.GetFromPath(namespace); err != nil {
+			return nil, err
+		}
+		defer inside.Close()
+	}
+	return nl.GetNetlinkSocketAt(inside, netns.None(), unix.NETLINK_SOCK_DIAG)
+}
+
 // listening asks for listeners alone. Asking for all sockets, as the library
 // and /proc/net/tcp do, walks the machine's whole table, for milliseconds.
-func listening(socket *nl.SocketHandle) (map[int32]bool, error) {
-	open := map[int32]bool{}
+func listening(socket *nl.SocketHandle) (open []netip.AddrPort, _ error) {
 	for _, family := range []byte{unix.AF_INET, unix.AF_INET6} {
 		query := make([]byte, 56) // struct inet_diag_req_v2
 		query[0], query[1] = family, unix.IPPROTO_TCP
@@ -71,7 +89,11 @@ func listening(socket *nl.SocketHandle) (map[int32]bool, error) {
 			return nil, err
 		}
 		for _, answer := range answers { // struct inet_diag_msg
-			open[int32(binary.BigEndian.Uint16(answer[4:]))] = true
+			address := netip.AddrFrom16([16]byte(answer[8:]))
+			if family == unix.AF_INET {
+				address = netip.AddrFrom4([4]byte(answer[8:]))
+			}
+			open = append(open, netip.AddrPortFrom(address, binary.BigEndian.Uint16(answer[4:])))
 		}
 	}
 	return open, nil

@@ -18,6 +18,7 @@ import (
 
 	"coracle/cli/dashboard/page"
 	"coracle/cli/dashboard/recorder"
+	"coracle/cli/why"
 )
 
 // Lab is the hosts of a cluster that runs on this machine.
@@ -34,6 +35,7 @@ type Dashboard struct {
 	token    string
 	config   *rest.Config
 	client   *kubernetes.Clientset
+	cluster  *why.Cluster
 	lab      Lab
 	recorder *recorder.Recorder
 }
@@ -47,9 +49,13 @@ func New(ctx context.Context, title string, config *rest.Config, namespace strin
 	if d.client, err = kubernetes.NewForConfig(d.config); err != nil {
 		return nil, err
 	}
+	if d.cluster, err = why.Connect(d.config); err != nil {
+		return nil, err
+	}
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /{$}", d.servePage)
 	mux.HandleFunc("GET /updates", d.serveUpdates)
+	mux.HandleFunc("GET /why", answer(d.why))
 	mux.HandleFunc("GET /history", answer(d.history))
 	mux.HandleFunc("GET /pod", answer(d.pod))
 	mux.HandleFunc("GET /logs", d.serveLogs)

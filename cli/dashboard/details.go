@@ -38,6 +38,10 @@ func answer(find func(*http.Request, subject) (any, error)) http.HandlerFunc {
 	}
 }
 
+func (d *Dashboard) why(req *http.Request, of subject) (any, error) {
+	return d.cluster.Ask(req.Context(), of.namespace, of.kind+"/"+of.name)
+}
+
 type revision struct {
 	Number  int64  `json:"number"`
 	Created int64  `json:"created"`

@@ -20,6 +20,7 @@ import (
 
 	"coracle/agent/link"
 	"coracle/agent/nodestatus"
+	"coracle/internal/listeners"
 	"coracle/proto"
 )
 
@@ -59,7 +60,7 @@ func (f *fleet) add(ctx context.Context, c *cluster) {
 	nodestatus.NewReporter(node, a.ReportNode).Ready()
 	ctx, a.stop = context.WithCancel(ctx)
 	f.running.Go(func() {
-		if err := a.Run(ctx, nil); ctx.Err() == nil {
+		if err := a.Run(ctx, refuseConnection); ctx.Err() == nil {
 			check(err)
 		}
 	})
@@ -69,6 +70,12 @@ func (f *fleet) add(ctx context.Context, c *cluster) {
 func (a *agent) kill() {
 	a.dead.Store(a.name, true)
 	a.stop()
+}
+
+// refuseConnection answers a session as a node does whose pod listens on its Service's port alone.
+func refuseConnection(_ context.Context, _ *proto.SessionRequest, stream proto.Gateway_SessionClient) error {
+	refusal := listeners.Describe([]netip.AddrPort{netip.AddrPortFrom(netip.IPv4Unspecified(), 80)})
+	return stream.Send(&proto.Output{Frame: &proto.Output_Result{Result: &proto.Result{Error: refusal}}})
 }
 
 func takeOrders(ctx context.Context, conn grpc.ClientConnInterface) error {

@@ -81,6 +81,7 @@ function drawDetails(key, signal) {
       button({ "aria-label": "Close", "aria-keyshortcuts": "Escape", onclick: () => select("") }, mark("fault"))),
     keepFresh(signal, current, (part) => drawFacts(key, part)),
     live && kind === "Pod" && keepFresh(signal, asking("pod", key, signal), drawPodFacts),
+    live && section("Why", keepFresh(signal, asking("why", key, signal), drawWhy)),
     section("History", el("div", {},
       live && history && keepFresh(signal, asking("history", key, signal), drawRevisions),
       keepFresh(signal, story, (entries) => (entries.length || history ? el("ol", { class: "entries" }, entries.map((entry) => entryLine(entry, ""))) : quiet("Nothing has happened to it lately."))))),
