@@ -28,7 +28,7 @@ var accounts = map[string]string{
 // exemptControllers start the cluster, place pods or answer a node's loss. One pass of theirs
 // writes for many workloads, so a webhook that hangs for one would hold up the rest.
 var exemptControllers = []string{
-	"coracle-server", "default-scheduler", "failover-controller", "failover-volume-controller", "fence-controller", "majority-controller",
+	"cluster-authentication-trust", "coracle-server", "default-scheduler", "failover-controller", "failover-volume-controller", "fence-controller", "majority-controller",
 	"node-controller", "node-lease-controller", "pod-garbage-collector", "node-shutdown-controller", "stranded-replica-controller",
 	"taint-eviction-controller",
 }

@@ -3,6 +3,7 @@
 package unserved
 
 import (
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"strconv"
@@ -14,7 +15,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation/field"
-	"k8s.io/apiserver/pkg/endpoints/handlers/responsewriters"
 	"k8s.io/apiserver/pkg/endpoints/request"
 
 	"coracle/controlplane/api/endpoint"
@@ -58,9 +58,10 @@ func Endpoints() (endpoints []endpoint.Endpoint) {
 }
 
 func (k kind) ServeHTTP(w http.ResponseWriter, req *http.Request) {
+	w.Header().Set("Content-Type", "application/json")
 	switch info, _ := request.RequestInfoFrom(req.Context()); info.Verb {
 	case "list":
-		responsewriters.WriteRawJSON(http.StatusOK, k.list(req), w)
+		_ = json.NewEncoder(w).Encode(k.list(req)) // the client may have gone
 	case "watch":
 		k.watch(w, req)
 	case "get", "delete":
@@ -84,7 +85,6 @@ func (k kind) list(req *http.Request) any {
 
 // watch sends no object, and lasts as long as the client wants.
 func (k kind) watch(w http.ResponseWriter, req *http.Request) {
-	w.Header().Set("Content-Type", "application/json")
 	if req.URL.Query().Get("sendInitialEvents") == "true" {
 		fmt.Fprintf(w, `{"type":"BOOKMARK","object":{"apiVersion":"%s/v1","kind":%q,`+
 			`"metadata":{"resourceVersion":"1","annotations":{"k8s.io/initial-events-end":"true"}}}}`+"\n", k.group, k.name)
