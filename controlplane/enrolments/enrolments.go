@@ -18,6 +18,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/moby/locker"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -55,7 +56,7 @@ type Register struct {
 	store *store.Store
 	view  *view.View
 
-	writing sync.Mutex // held while a record is decided and stored
+	writing locker.Locker // by name, held while a record is decided and stored
 	mu      sync.Mutex
 	records map[string]record
 	calls   map[string]map[*call]struct{} // by node
@@ -90,10 +91,14 @@ func Open(ctx context.Context, log *slog.Logger, s *store.Store, v *view.View) (
 	return r, nil
 }
 
+func (r *Register) lock(name string) (unlock func()) {
+	r.writing.Lock(name)
+	return func() { _ = r.writing.Unlock(name) } // it fails only for a name that is not locked
+}
+
 // Enrol starts a new generation of a name, which ends the older ones' calls.
 func (r *Register) Enrol(ctx context.Context, name string, now time.Time) (pki.NodeClaim, error) {
-	r.writing.Lock()
-	defer r.writing.Unlock()
+	defer r.lock(name)()
 	// The time keeps it above those that a restore has made the store forget.
 	claim := pki.NodeClaim{Name: name, Generation: max(r.record(name).Generation+1, now.UnixMilli())}
 	return claim, r.put(ctx, name, record{claim.Generation, r.present(name)})
@@ -101,8 +106,7 @@ func (r *Register) Enrol(ctx context.Context, name string, now time.Time) (pki.N
 
 // Bind ties a certificate to its Node, which must be in the view.
 func (r *Register) Bind(ctx context.Context, claim pki.NodeClaim) error {
-	r.writing.Lock()
-	defer r.writing.Unlock()
+	defer r.lock(claim.Name)()
 	kept, bound := r.record(claim.Name), record{claim.Generation, r.present(claim.Name)}
 	if err := kept.judge(claim, bound.Node); err != nil || kept == bound {
 		return err

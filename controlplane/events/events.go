@@ -20,18 +20,21 @@ const delay = 150 * time.Millisecond
 // Recorder takes events from the controllers and the agents.
 type Recorder struct {
 	broadcaster record.EventBroadcaster
+	ctx         context.Context
 }
 
 // Start returns a recorder that works until ctx ends.
 func Start(ctx context.Context, writer plan.Writer) *Recorder {
 	broadcaster := record.NewBroadcaster(record.WithContext(ctx))
 	broadcaster.StartRecordingToSink(sink{ctx, writer})
-	return &Recorder{broadcaster}
+	return &Recorder{broadcaster, ctx}
 }
 
 // Record queues an event about an object, or about an ObjectReference.
 func (r *Recorder) Record(source corev1.EventSource, about runtime.Object, eventType, reason, message string) {
-	r.broadcaster.NewRecorder(scheme.Scheme, source).Event(about, eventType, reason, message)
+	if r.ctx.Err() == nil { // afterwards the library logs each one as an error
+		r.broadcaster.NewRecorder(scheme.Scheme, source).Event(about, eventType, reason, message)
+	}
 }
 
 type sink struct {

@@ -66,11 +66,11 @@ type Config struct {
 type Gateway struct {
 	proto.UnimplementedGatewayServer
 	Config
-	pulses      *pulses.Pulses
-	routed      *routedPods
-	shared      *table.Shared
-	arrivals    arrivals
-	registering sync.Mutex // so that no two nodes get one pod range
+	pulses   *pulses.Pulses
+	routed   *routedPods
+	shared   *table.Shared
+	arrivals arrivals
+	ranges   podRanges
 
 	mu          sync.Mutex
 	connections map[string]*connection // by node

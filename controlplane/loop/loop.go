@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/util/workqueue"
@@ -21,7 +22,8 @@ import (
 )
 
 const (
-	workersPerController  = 4
+	// passesAtOnce is for each controller. Their writes share the store's flushes.
+	passesAtOnce          = 32
 	firstRetry, lastRetry = 10 * time.Millisecond, 30 * time.Second
 	slowPlan, longestRest = 2 * time.Millisecond, 200 * time.Millisecond
 )
@@ -53,9 +55,7 @@ func (l Loop) Run(ctx context.Context, controllers []plan.Controller) {
 			r.queue.Add(view.Key{})
 		}
 		context.AfterFunc(ctx, r.queue.ShutDown)
-		for range workersPerController {
-			workers.Go(func() { r.work(ctx) })
-		}
+		workers.Go(func() { r.work(ctx) })
 	}
 	workers.Wait()
 }
@@ -70,18 +70,20 @@ type runner struct {
 }
 
 func (r *runner) work(ctx context.Context) {
-	for {
+	places := semaphore.NewWeighted(passesAtOnce)
+	for places.Acquire(ctx, 1) == nil {
 		subject, closed := r.queue.Get()
 		if closed || ctx.Err() != nil {
 			return
 		}
-		// A worker that waits for a webhook gives its place to a new one, so other subjects go on.
-		passing, replaced := waiting.Watch(ctx, func() { r.workers.Go(func() { r.work(ctx) }) })
-		r.pass(passing, subject)
-		r.queue.Done(subject)
-		if replaced() {
-			return
-		}
+		r.workers.Go(func() {
+			// A pass that waits for a webhook gives up its place, so other subjects go on.
+			passing, gaveUp := waiting.Watch(ctx, func() { places.Release(1) })
+			r.pass(passing, subject)
+			if r.queue.Done(subject); !gaveUp() {
+				places.Release(1)
+			}
+		})
 	}
 }
 

@@ -23,7 +23,8 @@ func DialOptions(settings *tls.Config) []grpc.DialOption {
 // ServerOptions is DialOptions for a server.
 func ServerOptions(settings *tls.Config) []grpc.ServerOption {
 	return []grpc.ServerOption{
-		grpc.Creds(gathering{credentials.NewTLS(settings)}), grpc.WriteBufferSize(chunkBytes),
+		// Every connection that has something to send holds a buffer, and a server has thousands.
+		grpc.Creds(gathering{credentials.NewTLS(settings)}), grpc.WriteBufferSize(chunkBytes / 4),
 		grpc.StaticStreamWindowSize(streamWindow), grpc.StaticConnWindowSize(connectionWindow),
 	}
 }

@@ -24,9 +24,11 @@ var sharedSources = map[string]func(r *view.Reader, subject view.Key) rows{
 	view.KindOf[*networkingv1.Ingress]():       ingressRows,
 }
 
-// restPerNode spaces the rounds of updates, so that a stream of changes costs a
-// thousand nodes five rounds a second and not one each.
-const restPerNode = 200 * time.Microsecond
+// restAfter spaces the rounds of updates, so that a stream of changes does not cost a round
+// each: by 5 µs for 3 nodes, 5 ms for 100, and half a second for 1,000.
+func restAfter(nodes int) time.Duration {
+	return min(time.Duration(nodes*nodes)*time.Microsecond/2, time.Second/2)
+}
 
 // Rerouted is told of each change of a Service before any node is: the pods that
 // it now leads to, and those that it did. A feed's Changes carry the version.
@@ -66,7 +68,7 @@ func (s *Shared) Run(ctx context.Context) {
 	for {
 		select {
 		case <-s.due.Ready:
-			time.Sleep(time.Duration(s.Publish()) * restPerNode)
+			time.Sleep(restAfter(s.Publish()))
 		case <-ctx.Done():
 			return
 		}
