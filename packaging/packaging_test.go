@@ -72,6 +72,32 @@ func TestDpkgReadsThePackage(t *testing.T) {
 	}
 }
 
+func TestAPurgeDeletesOnlyWhatIsThePackages(t *testing.T) {
+	script, err := os.ReadFile("debian/postrm")
+	if err != nil {
+		t.Fatal(err)
+	}
+	const (
+		theirs = "etc/coracle/ca.pem var/lib/coracle/agent/volumes/data"
+		ours   = "etc/coracle/coracle.yaml etc/coracle/server-token var/lib/coracle/agent/identity.pem var/lib/coracle/server/etcd/db"
+		shared = "etc/coracle/coracle.yaml usr/local/bin/coracle-agent var/lib/coracle/server/etcd/db"
+	)
+	for _, c := range []struct{ before, after string }{{theirs + " " + ours, theirs}, {shared, shared}} {
+		dir := t.TempDir()
+		var moves []string
+		for _, top := range []string{"/etc/", "/var/", "/usr/local/", "/run/"} {
+			moves = append(moves, top, dir+"/root"+top)
+		}
+		if err := os.WriteFile(dir+"/postrm", []byte(strings.NewReplacer(moves...).Replace(string(script))), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		steps := "for f in " + c.before + "; do install -D /dev/null root/$f; done; sh postrm purge >/dev/null; cd root; find * -type f | LC_ALL=C sort"
+		if got := shell(t, dir, steps); got != c.after {
+			t.Errorf("of %s, a purge left %s", c.before, got)
+		}
+	}
+}
+
 func TestTheTarballInstallsItself(t *testing.T) {
 	dist := packed(t, release{"1.2.3", "linux", "amd64"})
 	const script = `tar xf coracle_1.2.3_linux_amd64.tar.gz
