@@ -5,11 +5,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net"
-	"net/netip"
 	"runtime"
 	"slices"
-	"strconv"
 
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -66,13 +63,11 @@ func checkMachine(ctx context.Context, s *settings.Settings) (preflight.Findings
 	if err := s.Read(""); err != nil {
 		return nil, err
 	}
-	options := preflight.Options{
-		Server: s.Server == "" || s.Address.IsValid(), Node: !s.NoNode, Installed: true,
-		Ranges: []netip.Prefix{s.PodRange, s.ServiceRange}, APIPort: s.Port,
+	if err := s.CheckRanges(); err != nil {
+		return nil, err
 	}
-	if s.Server != "" {
-		options.ServerAddress = net.JoinHostPort(s.Server, strconv.Itoa(int(s.Port)))
-	}
+	options := s.CheckOptions(s.Server)
+	options.Server, options.Node, options.Installed = s.Server == "" || s.Address.IsValid(), !s.NoNode, true
 	return preflight.Machine(ctx, options), nil
 }
 

@@ -20,7 +20,7 @@ func kubeconfigCommand() *cobra.Command {
 		Use:   "kubeconfig",
 		Short: "On a server, print a kubeconfig for another machine",
 		Long:  "On a server, print a kubeconfig that has every right on the cluster. It needs no other file.",
-		Example: `  vagrant ssh server -c 'sudo coracle kubeconfig' >kubeconfig
+		Example: `  vagrant ssh server1 -c 'sudo coracle kubeconfig' >kubeconfig
   sudo coracle kubeconfig --address localhost:16443`,
 		Args: needs(0, 0),
 	}

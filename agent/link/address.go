@@ -3,16 +3,16 @@ package link
 import (
 	"context"
 	"fmt"
-	"net"
 	"net/netip"
 
+	"coracle/internal/enrol"
 	"coracle/internal/retry"
 )
 
 // Address returns the node's address: the source of its route to the server.
 func (l *Link) Address(ctx context.Context) (netip.Addr, error) {
 	err := l.retry(ctx, "find a route to the server", func() (err error) {
-		l.address, err = sourceOfRoute(ctx, l.config.Server)
+		l.address, err = enrol.AddressTowards(ctx, l.config.Server)
 		return err
 	})
 	return l.address, err
@@ -22,17 +22,8 @@ func (l *Link) Address(ctx context.Context) (netip.Addr, error) {
 // and pods were given. It comes once a server has answered, since before that, as early in a
 // boot, the route may still be the default one.
 func (l *Link) checkAddress(ctx context.Context) error {
-	if now, err := sourceOfRoute(ctx, l.config.Server); err == nil && l.address.IsValid() && now != l.address {
+	if now, err := enrol.AddressTowards(ctx, l.config.Server); err == nil && l.address.IsValid() && now != l.address {
 		return retry.Refusal(fmt.Errorf("its address has changed from %s to %s, which the agent takes when it starts again", l.address, now))
 	}
 	return nil
-}
-
-func sourceOfRoute(ctx context.Context, server string) (netip.Addr, error) {
-	conn, err := new(net.Dialer).DialContext(ctx, "udp4", server) // sends nothing
-	if err != nil {
-		return netip.Addr{}, err
-	}
-	defer conn.Close()
-	return conn.LocalAddr().(*net.UDPAddr).AddrPort().Addr().Unmap(), nil
 }

@@ -2,7 +2,6 @@ package machine
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"net"
@@ -77,16 +76,6 @@ func listNICs() (nics []nic, err error) {
 		}
 	}
 	return nics, errors.Join(linksErr, addressesErr, routesErr)
-}
-
-// addressTowards returns the source address of the route to a host.
-func addressTowards(ctx context.Context, host string) (netip.Addr, error) {
-	conn, err := new(net.Dialer).DialContext(ctx, "udp4", net.JoinHostPort(host, "9")) // sends nothing
-	if err != nil {
-		return netip.Addr{}, fmt.Errorf("find a route to %s: %w", host, err)
-	}
-	defer conn.Close()
-	return conn.LocalAddr().(*net.UDPAddr).AddrPort().Addr().Unmap(), nil
 }
 
 func isLocal(address netip.Addr) bool {

@@ -22,6 +22,7 @@ import (
 // change is an init or a join that has passed its checks.
 type change struct {
 	*Machine
+	wanted   roles
 	settings *settings.Settings
 	text     []byte // of the new settings file
 	findings preflight.Findings
@@ -37,7 +38,7 @@ func (m *Machine) prepare(ctx context.Context, s *settings.Settings, wanted role
 	if err := checkSettings(s, wanted); err != nil {
 		return nil, err
 	}
-	c = &change{Machine: m, settings: s}
+	c = &change{Machine: m, wanted: wanted, settings: s}
 	if c.text, err = s.WithGiven(); err != nil {
 		return nil, err
 	}
@@ -49,22 +50,19 @@ func (m *Machine) prepare(ctx context.Context, s *settings.Settings, wanted role
 			return nil, err
 		}
 	}
-	options := preflight.Options{APIPort: s.Port, Server: wanted.server, Node: wanted.node, Installed: m.was.server || m.was.node, ServerAddress: host}
-	if wanted.server {
-		options.Ranges = []netip.Prefix{s.PodRange, s.ServiceRange}
-	}
+	options := s.CheckOptions(host)
+	options.Server, options.Node, options.Installed = wanted.server, wanted.node, m.was.server || m.was.node
 	c.findings = preflight.Machine(ctx, options)
 	return c, c.findings.Err()
 }
 
 func checkSettings(s *settings.Settings, wanted roles) error {
+	check := s.CheckRanges
 	if wanted.server {
-		if err := s.CheckServer(); err != nil {
-			return err
-		}
+		check = s.CheckServer
 	}
-	if !wanted.node {
-		return nil
+	if err := check(); err != nil || !wanted.node {
+		return err
 	}
 	if faults := append(validation.IsDNS1123Subdomain(s.Name), validation.IsValidLabelValue(s.Name)...); len(faults) > 0 {
 		return fmt.Errorf("%q cannot name a node; give --name up to 63 lower-case letters, digits, dashes and dots", s.Name)
@@ -103,15 +101,16 @@ func (c *change) apply(ctx context.Context, start func() error) error {
 	return err
 }
 
+// undo leaves alone a role that was not asked for: what is there of it is someone else's work.
 func (c *change) undo(ctx context.Context) (err error) {
-	if !c.was.node {
+	if c.wanted.node && !c.was.node {
 		err = removeNode(ctx, false)
-	} else if !c.enabled.node {
+	} else if c.wanted.node && !c.enabled.node {
 		err = retire(ctx, agentUnit)
 	}
-	if !c.was.server {
+	if c.wanted.server && !c.was.server {
 		err = errors.Join(err, removeServer(ctx))
-	} else if !c.enabled.server {
+	} else if c.wanted.server && !c.enabled.server {
 		err = errors.Join(err, retire(ctx, serverUnit))
 	}
 	err = errors.Join(err, writeSettings(c.settings.Path, c.settings.Text()))

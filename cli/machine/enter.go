@@ -59,6 +59,16 @@ func (m *Machine) Join(ctx context.Context, s *settings.Settings, host, token st
 	if err := s.Give("server", host); err != nil {
 		return err
 	}
+	if token != "" && !m.was.node {
+		shared, err := enrol.CheckNodeToken(ctx, host, token)
+		if err != nil {
+			return err
+		}
+		// The machine is checked against these, now and by `coracle check`.
+		if err := s.GiveSome(shared, "port", "pod-range", "service-range"); err != nil {
+			return unknownSettings(err)
+		}
+	}
 	c, err := m.prepare(ctx, s, roles{node: true}, host)
 	if err != nil {
 		return err
@@ -77,13 +87,13 @@ func (m *Machine) JoinAsServer(ctx context.Context, s *settings.Settings, host, 
 			return err
 		}
 		if err := s.GiveFlags(shared); err != nil {
-			return fmt.Errorf("take the cluster's settings: %w; install the release that its servers run", err)
+			return unknownSettings(err)
 		}
 	}
 	if err := s.Give("join", host); err != nil {
 		return err
 	}
-	if err := settleAddress(s, func() (netip.Addr, error) { return addressTowards(ctx, host) }); err != nil {
+	if err := settleAddress(s, func() (netip.Addr, error) { return enrol.AddressTowards(ctx, enrol.GatewayAt(host)) }); err != nil {
 		return err
 	}
 	c, err := m.prepare(ctx, s, roles{server: true, node: !s.NoNode}, host)
@@ -101,6 +111,10 @@ func (m *Machine) JoinAsServer(ctx context.Context, s *settings.Settings, host, 
 	}
 	// The server has a vote by now, so it stays even if the agent fails.
 	return c.startAgent(ctx)
+}
+
+func unknownSettings(err error) error {
+	return fmt.Errorf("take the cluster's settings: %w; install the release that its servers run", err)
 }
 
 // withServerToken has the token on disk only while the server may need it: it opens every key of the cluster.

@@ -40,7 +40,7 @@ func Node(ctx context.Context, request Request) error {
 	if err := datadir.Check(request.DataDir); err != nil {
 		return err
 	}
-	server := gatewayAt(request.Server)
+	server := GatewayAt(request.Server)
 	identity, err := Load(request.DataDir, request.Name)
 	if errors.Is(err, fs.ErrNotExist) {
 		err = errNeverJoined
@@ -81,7 +81,7 @@ func checkToken(ctx context.Context, host, text string, nodeOnly bool) (shared s
 	if err != nil {
 		return "", err
 	}
-	server := gatewayAt(host)
+	server := GatewayAt(host)
 	err = insist(ctx, server, func(ctx context.Context) error {
 		conn, _, err := dialTrusting(ctx, server, token)
 		if err != nil {
@@ -97,7 +97,8 @@ func checkToken(ctx context.Context, host, text string, nodeOnly bool) (shared s
 	return shared, err
 }
 
-func gatewayAt(host string) string { return net.JoinHostPort(host, strconv.Itoa(proto.GatewayPort)) }
+// GatewayAt adds the gateway's port to a host.
+func GatewayAt(host string) string { return net.JoinHostPort(host, strconv.Itoa(proto.GatewayPort)) }
 
 // insist tries until it is refused, or the server has not answered for a while.
 func insist(ctx context.Context, server string, try func(context.Context) error) (outcome error) {

@@ -2,13 +2,17 @@ package settings
 
 import (
 	"fmt"
+	"net"
 	"net/netip"
+	"strconv"
 	"strings"
 	"time"
+
+	"coracle/internal/preflight"
 )
 
-// CheckServer refuses settings that no server could run with.
-func (s *Settings) CheckServer() error {
+// CheckRanges refuses ranges that no cluster could have.
+func (s *Settings) CheckRanges() error {
 	usable := func(r netip.Prefix, shortest int) bool {
 		return r.Addr().Is4() && r == r.Masked() && r.Bits() >= shortest && r.Bits() <= 24
 	}
@@ -19,6 +23,15 @@ func (s *Settings) CheckServer() error {
 		return fmt.Errorf("%s %s is not an IPv4 network of size /12 to /24; write it like 10.96.0.0/16", s.source("service-range"), s.ServiceRange)
 	case s.PodRange.Overlaps(s.ServiceRange):
 		return fmt.Errorf("%s %s overlaps %s %s; change one", s.source("pod-range"), s.PodRange, s.source("service-range"), s.ServiceRange)
+	}
+	return nil
+}
+
+// CheckServer refuses settings that no server could run with.
+func (s *Settings) CheckServer() error {
+	switch err := s.CheckRanges(); {
+	case err != nil:
+		return err
 	case !s.Address.Is4() || s.Address.IsUnspecified():
 		return fmt.Errorf("%s %s is not one that a node can dial; give this machine's IPv4 address", s.source("address"), s.Address)
 	case s.PodRange.Contains(s.Address) || s.ServiceRange.Contains(s.Address):
@@ -31,6 +44,15 @@ func (s *Settings) CheckServer() error {
 		return fmt.Errorf("%s %s is not an IPv4 address or a host name; give one, with no port", s.source("join"), s.Join)
 	}
 	return nil
+}
+
+// CheckOptions says what to check the machine against, but not in which roles. Host is the server that it dials, if any.
+func (s *Settings) CheckOptions(host string) preflight.Options {
+	options := preflight.Options{Ranges: []netip.Prefix{s.PodRange, s.ServiceRange}, APIPort: s.Port}
+	if host != "" {
+		options.ServerAddress = net.JoinHostPort(host, strconv.Itoa(int(s.Port)))
+	}
+	return options
 }
 
 // NodeServer returns the server that this machine's agent dials: the one that it was told of, or else its own.

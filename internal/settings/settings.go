@@ -3,6 +3,7 @@
 package settings
 
 import (
+	"errors"
 	"net/netip"
 	"os"
 	"strings"
@@ -86,6 +87,18 @@ func (s *Settings) Give(name, value string) error { return s.flags.Set(name, val
 
 // GiveFlags sets settings from a command line, such as "--port 6443 --node-lost-after 3s".
 func (s *Settings) GiveFlags(line string) error { return s.flags.Parse(strings.Fields(line)) }
+
+// GiveSome is GiveFlags for those of the named settings that the line changes.
+func (s *Settings) GiveSome(line string, names ...string) error {
+	theirs := New()
+	err := theirs.GiveFlags(line)
+	for _, name := range names {
+		if value := theirs.flags.Lookup(name).Value.String(); theirs.Given(name) && value != s.flags.Lookup(name).Value.String() {
+			err = errors.Join(err, s.Give(name, value))
+		}
+	}
+	return err
+}
 
 // keyOf turns pod-range into podRange.
 func keyOf(flag string) string {

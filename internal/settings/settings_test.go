@@ -103,6 +103,21 @@ func TestChecksNameWhereAValueCameFrom(t *testing.T) {
 	}
 }
 
+func TestANodeTakesOnlyWhatDiffers(t *testing.T) {
+	for line, want := range map[string]string{
+		"": "", // from the first release
+		"--port 6443 --pod-range 10.200.0.0/16 --service-range 10.97.0.0/16 --node-lost-after 3s": "serviceRange: 10.97.0.0/16 " + mark + "\n",
+	} {
+		s, _ := read(t, sample, "")
+		if err := s.GiveSome(line, "port", "pod-range", "service-range"); err != nil {
+			t.Fatal(err)
+		}
+		if text, err := s.WithGiven(); err != nil || string(text) != sample+want {
+			t.Errorf("%q: got %s, %v", line, text, err)
+		}
+	}
+}
+
 func TestTheUsersLinesAreNeverChanged(t *testing.T) {
 	for _, c := range []struct{ text, flags, want string }{
 		{sample, "--name node2", "sets name to node1, not node2"},
