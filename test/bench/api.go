@@ -8,7 +8,6 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -19,23 +18,16 @@ import (
 // The cases here time the control plane alone.
 
 func (c *cluster) createConfigMaps(app string, count int) {
-	var writers errgroup.Group
-	writers.SetLimit(16)
-	for n := range count {
-		writers.Go(func() error {
-			_, err := c.CoreV1().ConfigMaps(namespace).Create(background, &corev1.ConfigMap{
-				ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint(app, n), Labels: labels(app)}, Data: map[string]string{"key": strings.Repeat("x", 1024)},
-			}, metav1.CreateOptions{})
-			return err
-		})
-	}
-	check(writers.Wait())
+	inParallel(0, count, func(n int) {
+		must(c.CoreV1().ConfigMaps(namespace).Create(background, &corev1.ConfigMap{
+			ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint(app, n), Labels: labels(app)}, Data: map[string]string{"key": strings.Repeat("x", 1024)},
+		}, metav1.CreateOptions{}))
+	})
 }
 
 func api(c *cluster) []figure {
 	const app, count = "load", 3000
 	maps := c.CoreV1().ConfigMaps(namespace)
-	defer func() { check(maps.DeleteCollection(background, metav1.DeleteOptions{}, labelled(app))) }()
 	return []figure{
 		{"3,000 creates, s", seconds(func() { c.createConfigMaps(app, count) })},
 		{"a list of them, s", typical(11, func() { expect("objects listed", len(must(maps.List(background, labelled(app))).Items), count) })},

@@ -19,12 +19,7 @@ func endpointChange(c *cluster) (figures []figure) {
 	for _, node := range must(c.CoreV1().Nodes().List(background, metav1.ListOptions{})).Items {
 		stations = append(stations, c.startStation("on-"+node.Name, node.Name))
 	}
-	defer c.removeStations(stations...)
 	nameOf := func(n int) string { return fmt.Sprint("crowd", n) }
-	defer inParallel(0, many, func(n int) {
-		check(c.CoreV1().Services(namespace).Delete(background, nameOf(n), metav1.DeleteOptions{}))
-		check(c.DiscoveryV1().EndpointSlices(namespace).Delete(background, nameOf(n), metav1.DeleteOptions{}))
-	})
 	made := 0
 	for _, count := range []int{few, many} {
 		inParallel(made, count-1, func(n int) { c.createBacked(nameOf(n), stations[0]) })

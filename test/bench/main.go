@@ -42,12 +42,13 @@ type benchCase struct {
 	measure func(*cluster) []figure
 }
 
-var cases = []benchCase{
-	{"idle", idle}, {"pod", pod}, {"variety", variety}, {"scale", scale}, {"statefulset", statefulSet}, {"rollout", rollout}, {"job", job},
-	{"exec", execCase}, {"logs", logs}, {"cp", cp}, {"port-forward", portForward}, {"apply", apply}, {"helm", helm},
-	{"dns", dnsCase}, {"service", serviceTraffic}, {"endpoints", endpointChange}, {"policies", policies},
-	{"images", images}, {"api", api}, {"watchers", watchers},
-	{"kill", kill}, {"schedule", schedule}, {"restart", restart}, // last: they leave a mess
+// Each round has new clusters, because its last case may leave a mess.
+var rounds = [][]benchCase{
+	{{"idle", idle}, {"pod", pod}, {"scale", scale}, {"statefulset", statefulSet}, {"rollout", rollout}, {"job", job}, {"api", api}, {"schedule", schedule}},
+	{{"variety", variety}, {"exec", execCase}, {"logs", logs}, {"cp", cp}, {"port-forward", portForward}, {"apply", apply}, {"helm", helm},
+		{"images", images}, {"watchers", watchers}, {"restart", restart}},
+	{{"dns", dnsCase}, {"service", serviceTraffic}, {"policies", policies}, {"endpoints", endpointChange}},
+	{{"kill", kill}},
 }
 
 var (
@@ -61,35 +62,46 @@ func main() {
 	flag.Parse()
 	chosen := choose(flag.Args())
 	if *inside != "" {
-		measure(chosen)
+		measure(slices.Concat(chosen...))
 		return
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	if *only != "" {
-		for _, f := range must(runOn(ctx, *only)) {
+	for _, round := range chosen {
+		if *only == "" {
+			compare(must(runOn(ctx, "kubernetes", round)), must(runOn(ctx, "coracle", round)))
+			continue
+		}
+		for _, f := range must(runOn(ctx, *only, round)) {
 			fmt.Printf("%-40s %s\n", f.Name, f)
 		}
-		return
 	}
-	compare(must(runOn(ctx, "kubernetes")), must(runOn(ctx, "coracle")))
 }
 
-func choose(names []string) []benchCase {
-	var known []string
+func namesOf(cases []benchCase) (names []string) {
 	for _, c := range cases {
-		known = append(known, c.name)
+		names = append(names, c.name)
 	}
+	return names
+}
+
+func choose(names []string) (chosen [][]benchCase) {
+	known := namesOf(slices.Concat(rounds...))
 	for _, name := range names {
 		if !slices.Contains(known, name) {
 			log.Fatalf("there is no case %q; there are %s", name, strings.Join(known, ", "))
 		}
 	}
-	return slices.DeleteFunc(cases, func(c benchCase) bool { return len(names) > 0 && !slices.Contains(names, c.name) })
+	for _, round := range rounds {
+		if round = slices.DeleteFunc(round, func(c benchCase) bool { return len(names) > 0 && !slices.Contains(names, c.name) }); len(round) > 0 {
+			chosen = append(chosen, round)
+		}
+	}
+	return chosen
 }
 
 // runOn brings a system up, and runs this program again beside its API server.
-func runOn(ctx context.Context, system string) (figures []figure, err error) {
+func runOn(ctx context.Context, system string, round []benchCase) (figures []figure, err error) {
 	script := "test/peer/" + system + ".sh"
 	driver := func(ctx context.Context, args ...string) *exec.Cmd {
 		cmd := exec.CommandContext(ctx, script, args...)
@@ -103,7 +115,7 @@ func runOn(ctx context.Context, system string) (figures []figure, err error) {
 		return nil, fmt.Errorf("start %s: %w", system, err)
 	}
 	up := figure{"cluster up with images, s", time.Since(began).Seconds()}
-	output, err := driver(ctx, append([]string{"run", must(os.Executable()), "-driver", script, "-inside", bystanders}, flag.Args()...)...).Output()
+	output, err := driver(ctx, append([]string{"run", must(os.Executable()), "-driver", script, "-inside", bystanders}, namesOf(round)...)...).Output()
 	if err != nil {
 		return nil, fmt.Errorf("measure %s: %w", system, err)
 	}
@@ -117,7 +129,9 @@ func measure(chosen []benchCase) {
 	var figures []figure
 	for _, one := range chosen {
 		measured := one.measure(c)
-		log.Printf("  %s: %s", measured[0].Name, measured[0])
+		for _, f := range measured {
+			log.Printf("  %s: %s", f.Name, f)
+		}
 		figures = append(figures, measured...)
 	}
 	check(json.NewEncoder(os.Stdout).Encode(figures))
