@@ -13,7 +13,7 @@ import (
 )
 
 // longestLine is how many characters of a log line or a reply are kept.
-const longestLine = 400
+const longestLine = 800
 
 // Answer is safe to print: it holds no control character.
 type Answer struct {

@@ -47,6 +47,7 @@ type exam struct {
 	children map[types.UID][]Object
 	warnings map[types.UID][]*corev1.Event
 	examined map[Object][]Finding
+	samples  map[litter]*corev1.Pod
 	unseen   []*corev1.Pod
 }
 
@@ -59,7 +60,7 @@ func newExam(cluster *Cluster) *exam {
 	e := &exam{
 		Cluster: cluster, byUID: map[types.UID]Object{}, byName: map[[3]string]Object{}, byType: map[shelf][]Object{},
 		byLabel: map[[3]string][]*corev1.Pod{}, children: map[types.UID][]Object{}, warnings: map[types.UID][]*corev1.Event{},
-		examined: map[Object][]Finding{},
+		examined: map[Object][]Finding{}, samples: map[litter]*corev1.Pod{},
 	}
 	for _, object := range cluster.Objects {
 		namespace := object.GetNamespace()

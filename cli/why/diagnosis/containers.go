@@ -121,18 +121,22 @@ func (e *exam) crashed(c container, exit *corev1.ContainerStateTerminated) Findi
 	if exit.Reason == "OOMKilled" {
 		return e.outOfMemory(c)
 	}
-	for kind, probe := range map[string]*corev1.Probe{"Liveness": c.LivenessProbe, "Startup": c.StartupProbe} {
+	var details []string
+	for i, probe := range []*corev1.Probe{c.LivenessProbe, c.StartupProbe} {
+		kind := []string{"Liveness", "Startup"}[i]
 		// A probe also fails on a program that is dying by itself, but then no signal ends it.
 		if f, fails := e.failingProbe(c, kind, probe, exit.StartedAt.Time); fails && killedBy(probe, exit) {
 			f.Problem = fmt.Sprintf("restarted by its %s probe", strings.ToLower(kind))
 			return f
+		} else if fails {
+			details = append(details, "it also "+f.Problem+": "+f.Cause)
 		}
 	}
 	workload := e.workload(c.pod)
 	f := Finding{
 		Reason: "CrashLoop", Problem: "keeps crashing", Fix: e.edit(workload), root: fmt.Sprint(workload.GetUID(), c.Name, " crash"),
 		Cause: fmt.Sprintf("container %s exited with code %d%s", c.Name, exit.ExitCode, exitMeanings[exit.ExitCode]),
-		Log:   &Log{c.pod, c.Name, c.status.State.Running != nil},
+		Log:   &Log{c.pod, c.Name, c.status.State.Running != nil}, Details: details,
 	}
 	if c.pod.Spec.RestartPolicy == corev1.RestartPolicyNever {
 		f.Reason, f.Problem = "ContainerFailed", "failed"
@@ -142,7 +146,7 @@ func (e *exam) crashed(c container, exit *corev1.ContainerStateTerminated) Findi
 	} else if exit.Reason == "StartError" {
 		f.Cause, f.Log = fmt.Sprintf("container %s cannot start (exit code %d): %s", c.Name, exit.ExitCode, exit.Message), nil
 	} else if exit.Message != "" {
-		f.Details = []string{"its last message: " + strings.TrimSpace(exit.Message)}
+		f.Details = append(f.Details, "its last message: "+strings.TrimSpace(exit.Message))
 	}
 	if c.status.RestartCount > 0 {
 		f.Details = append(f.Details, fmt.Sprintf("restarts: %d", c.status.RestartCount))

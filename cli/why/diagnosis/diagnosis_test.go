@@ -47,28 +47,32 @@ func TestCauses(t *testing.T) {
 			strings.Replace(job, "%s", "two", 1) + `"2030-01-01T11:00:00Z"}, status: {conditions: [{status: "True", type: ` + newer + "}]}"
 	}
 	for name, c := range map[string]struct{ objects, want string }{
-		"ready between crashes":   {restarts + `"2030-01-01T11:59:50Z"}}}]}`, "exited with code 1"},
-		"recovered from crashes":  {restarts + `"2030-01-01T11:55:00Z"}}}]}`, ""},
-		"a CronJob that failed":   {jobs("Complete", "Failed"), "edit cronjob/night"},
-		"a CronJob that mended":   {jobs("Failed", "Complete"), ""},
-		"another key":             {web + "}\nv1 Service s }, spec: {selector: {run: web}}", "set selector service/s app=web"},
-		"one label too many":      {web + "}\nv1 Service s }, spec: {selector: {app: web, zone: north}}", "set selector service/s app=web"},
-		"nothing near":            {web + "}\nv1 Service s }, spec: {selector: {app: database}}", "KEY=VALUE"},
-		"loopback":                {web + "}\nv1 Service s }, spec: {selector: {app: web}, ports: [{port: 80, targetPort: 90, protocol: TCP}]}", "only on loopback"},
-		"an undeclared open port": {web + "}\nv1 Service s }, spec: {selector: {app: web}, ports: [{port: 80, targetPort: 91, protocol: TCP}]}", ""},
-		"scaled to nothing":       {"apps/v1 Deployment d }, spec: {replicas: 0, template: {metadata: {labels: {app: d}}}}\nv1 Service s }, spec: {selector: {app: d}}", "scale deployment/d --replicas=1"},
-		"a cordoned node":         {"v1 Node a }, spec: {unschedulable: true}, status: {" + up + "}\n" + pending + `"1 node(s) were unschedulable"}]}`, "kubectl uncordon a"},
-		"a taint":                 {"v1 Node a }, spec: {taints: [{key: gpu}]}, status: {" + up + "}\n" + pending + `"1 node(s) had untolerated taint {gpu: }"}]}`, "taint node a gpu-"},
-		"a dead node, unseen":     {`v1 Pod web }, spec: {nodeName: a}, status: {conditions: [{type: Ready, status: "False", reason: NodeNotReady}]}`, "lab start a"},
-		"a pod that just began":   {`v1 Pod web , creationTimestamp: "2030-01-01T11:59:58Z"}, spec: {nodeName: a}`, ""},
-		"a pod that never began":  {`v1 Pod web , creationTimestamp: "2030-01-01T11:00:00Z"}, spec: {nodeName: a}`, "still preparing"},
+		"ready between crashes":     {restarts + `"2030-01-01T11:59:50Z"}}}]}`, "exited with code 1"},
+		"recovered from crashes":    {restarts + `"2030-01-01T11:55:00Z"}}}]}`, ""},
+		"a CronJob that failed":     {jobs("Complete", "Failed"), "edit cronjob/night"},
+		"a CronJob that mended":     {jobs("Failed", "Complete"), ""},
+		"another key":               {web + "}\nv1 Service s }, spec: {selector: {run: web}}", "set selector service/s app=web"},
+		"one label too many":        {web + "}\nv1 Service s }, spec: {selector: {app: web, zone: north}}", "set selector service/s app=web"},
+		"nothing near":              {web + "}\nv1 Service s }, spec: {selector: {app: database}}", "KEY=VALUE"},
+		"loopback":                  {web + "}\nv1 Service s }, spec: {selector: {app: web}, ports: [{port: 80, targetPort: 90, protocol: TCP}]}", "only on loopback"},
+		"an undeclared open port":   {web + "}\nv1 Service s }, spec: {selector: {app: web}, ports: [{port: 80, targetPort: 91, protocol: TCP}]}", ""},
+		"scaled to nothing":         {"apps/v1 Deployment d }, spec: {replicas: 0, template: {metadata: {labels: {app: d}}}}\nv1 Service s }, spec: {selector: {app: d}}", "scale deployment/d --replicas=1"},
+		"a cordoned node":           {"v1 Node a }, spec: {unschedulable: true}, status: {" + up + "}\n" + pending + `"1 node(s) were unschedulable"}]}`, "kubectl uncordon a"},
+		"a taint":                   {"v1 Node a }, spec: {taints: [{key: gpu}]}, status: {" + up + "}\n" + pending + `"1 node(s) had untolerated taint {gpu: }"}]}`, "taint node a gpu-"},
+		"a dead node, unseen":       {`v1 Pod web }, spec: {nodeName: a}, status: {conditions: [{type: Ready, status: "False", reason: NodeNotReady}]}`, "lab start a"},
+		"a pod that just began":     {`v1 Pod web , creationTimestamp: "2030-01-01T11:59:58Z"}, spec: {nodeName: a}`, ""},
+		"a pod that never began":    {`v1 Pod web , creationTimestamp: "2030-01-01T11:00:00Z"}, spec: {nodeName: a}`, "still preparing"},
+		"a rollout that is overdue": {`apps/v1 Deployment d }, status: {conditions: [{type: Progressing, status: "False"}]}`, "passed its progress deadline"},
+		"Recreate, behind a dead node": {"v1 Node a }\napps/v1 Deployment d }, spec: {strategy: {type: Recreate}}\n" +
+			"apps/v1 ReplicaSet r , ownerReferences: [{uid: Deploymentd, controller: true}]}, spec: {replicas: 0}\n" +
+			`v1 Pod p , ownerReferences: [{uid: ReplicaSetr, controller: true}], deletionTimestamp: "2030-01-01T11:00:00Z"}, spec: {nodeName: a}`, "Deployment/d"},
 		"a claim in use": {`v1 Pod web }, spec: {nodeName: a, volumes: [{persistentVolumeClaim: {claimName: data}}]}, status: {` + up + "}\n" +
 			`v1 PersistentVolumeClaim data , deletionTimestamp: "2030-01-01T11:00:00Z", finalizers: [kubernetes.io/pvc-protection]}`, "delete pod/web"},
 	} {
 		cluster := clusterOf(t, c.objects)
 		cluster.Listeners = map[types.UID][]netip.AddrPort{"Podweb": {netip.MustParseAddrPort("127.0.0.1:90"), netip.MustParseAddrPort("[::]:91")}}
 		found := Of(cluster, nil).Findings
-		if c.want == "" && len(found) > 0 || c.want != "" && (len(found) != 1 || !strings.Contains(found[0].Cause+found[0].Fix, c.want)) {
+		if c.want == "" && len(found) > 0 || c.want != "" && (len(found) != 1 || !strings.Contains(found[0].Cause+found[0].Fix+strings.Join(found[0].Others, " "), c.want)) {
 			t.Errorf("%s: got %+v, want %q", name, found, c.want)
 		}
 	}

@@ -1,6 +1,7 @@
 package diagnosis
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -52,18 +53,20 @@ func killedBy(probe *corev1.Probe, exit *corev1.ContainerStateTerminated) bool {
 	return exit.FinishedAt.Sub(exit.StartedAt.Time) >= soonest && slices.Contains([]int32{0, 2, 130, 131, 137, 143}, exit.ExitCode)
 }
 
+// A litter is the pods of one controller that are all ready, or all not.
+type litter struct {
+	controller Object
+	ready      bool
+}
+
 // openPorts returns the TCP ports that others can reach, and those on loopback alone.
-// It asks after one pod of each controller, since they are alike.
+// It asks after one pod of each litter, since they are alike.
 func (e *exam) openPorts(pod *corev1.Pod) (open, loopback []int32, known bool) {
-	listeners, known := e.Listeners[pod.UID]
-	alike := func(other *corev1.Pod) bool {
-		return other == pod || e.controller(pod) != nil && e.controller(pod) == e.controller(other) && ready(pod) == ready(other)
+	kin := litter{cmp.Or(e.controller(pod), Object(pod)), ready(pod)}
+	if e.samples[kin] == nil {
+		e.samples[kin], e.unseen = pod, append(e.unseen, pod)
 	}
-	if i := slices.IndexFunc(e.unseen, alike); i < 0 {
-		e.unseen = append(e.unseen, pod)
-	} else if !known {
-		listeners, known = e.Listeners[e.unseen[i].UID]
-	}
+	listeners, known := e.Listeners[e.samples[kin].UID]
 	for _, listener := range listeners {
 		if listener.Addr().Unmap().IsLoopback() {
 			loopback = append(loopback, int32(listener.Port()))
