@@ -18,6 +18,9 @@ func (a *agent) handover() *link.Handover {
 // assignInherited starts the pods of a predecessor's table. Those of a server's wait for its fence orders.
 func (a *agent) assignInherited() {
 	if all := a.inherited.Swap(nil); all != nil {
+		// One of them may have no link yet, and must not get it before its rules.
+		_ = a.applyPolicies() // it logs its failure, after which no pod is attached
+		a.ingress.Assign(*all)
 		a.pods.Assign(*all)
 	}
 }

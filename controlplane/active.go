@@ -99,10 +99,6 @@ func (t *tenure) start(ctx context.Context, parts *errgroup.Group) error {
 	if err := apiServer.Bootstrap(ctx); err != nil {
 		return err
 	}
-	parts.Go(func() error {
-		apiServer.Run(ctx)
-		return nil
-	})
 	restoration, err := t.store.Restoration(ctx)
 	if err != nil {
 		return err
@@ -118,6 +114,11 @@ func (t *tenure) start(ctx context.Context, parts *errgroup.Group) error {
 	})
 	nodes.Gateway = handlers.Gateway
 	defer t.metrics.BeActive(t.view)()
+	// Only now, since it calls extension servers through the gateway.
+	parts.Go(func() error {
+		apiServer.Run(ctx)
+		return nil
+	})
 	parts.Go(func() error {
 		all := controllers.All(controllers.Config{CACertificate: t.authority.CertificatePEM, Fence: fence, IssueUser: t.authority.IssueUser})
 		loop.Loop{View: t.view, Writer: apiServer, Settle: t.settle, Events: recorder, Log: t.log}.Run(ctx, append(all, apiServer.Controllers()...))

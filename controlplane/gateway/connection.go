@@ -78,6 +78,8 @@ func (g *Gateway) attach(c *connection) {
 	g.mu.Lock()
 	old := g.connections[c.node]
 	g.connections[c.node] = c
+	close(g.attached)
+	g.attached = make(chan struct{})
 	g.mu.Unlock()
 	if old != nil {
 		old.end(errReplaced)

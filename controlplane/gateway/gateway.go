@@ -71,15 +71,18 @@ type Gateway struct {
 	shared   *table.Shared
 	arrivals arrivals
 	ranges   podRanges
+	began    time.Time
 
 	mu          sync.Mutex
 	connections map[string]*connection // by node
+	attached    chan struct{}          // closed and replaced by each new connection
 	sessions    map[string]*session    // those that wait for their agent, by id
 }
 
 // New returns a gateway that serves nothing until Run.
 func New(config Config) *Gateway {
 	g := &Gateway{Config: config, routed: newRoutedPods(config.View), connections: map[string]*connection{}, sessions: map[string]*session{}}
+	g.began, g.attached = time.Now(), make(chan struct{})
 	g.arrivals.at = map[string]time.Time{}
 	g.pulses = pulses.New(config.View, clock.RealClock{}, config.LostAfter, g.dropLost)
 	g.shared = table.Share(config.View, g.routed.rerouted)

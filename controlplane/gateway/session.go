@@ -8,6 +8,7 @@ import (
 	"io"
 	"iter"
 	"sync"
+	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -15,6 +16,9 @@ import (
 	"coracle/internal/burst"
 	"coracle/proto"
 )
+
+// returnTime is how long agents take to find a server that has just become the active one.
+const returnTime = 5 * time.Second
 
 // Streams is the client's end of a session. Any of them may be nil.
 type Streams struct {
@@ -33,7 +37,7 @@ type session struct {
 // RunSession has a node carry out the request, and copies the streams until it
 // ends. It has stopped writing when it returns; closing Stdin is the caller's job.
 func (g *Gateway) RunSession(ctx context.Context, node string, request *proto.SessionRequest, streams Streams) (exitCode int32, err error) {
-	c := g.connection(node)
+	c := g.awaitConnection(ctx, node)
 	if c == nil {
 		return 0, errNotConnected(node)
 	}
@@ -61,6 +65,26 @@ func (g *Gateway) RunSession(ctx context.Context, node string, request *proto.Se
 			return copyOutput(stream, streams, node)
 		case <-ctx.Done():
 			return 0, errNotConnected(node)
+		}
+	}
+}
+
+// awaitConnection gives a node time to reach a new gateway. Otherwise each restart or
+// failover would skip the webhooks whose failurePolicy is Ignore, and fail the others.
+func (g *Gateway) awaitConnection(ctx context.Context, node string) *connection {
+	for {
+		g.mu.Lock()
+		c, attached := g.connections[node], g.attached
+		g.mu.Unlock()
+		if c != nil {
+			return c
+		}
+		select {
+		case <-attached:
+		case <-time.After(returnTime - time.Since(g.began)):
+			return nil
+		case <-ctx.Done():
+			return nil
 		}
 	}
 }
