@@ -26,7 +26,11 @@ func echoRequest(_ context.Context, pod *corev1.Pod, port int32, stream io.ReadW
 	}
 	req, err := http.ReadRequest(bufio.NewReader(stream))
 	if err == nil {
-		_, err = fmt.Fprintf(stream, "HTTP/1.1 200 OK\r\n\r\n%s:%d %s", pod.Name, port, req.RequestURI)
+		status := "200 OK"
+		if upgrade := req.Header.Get("Upgrade"); upgrade != "" {
+			status = "101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: " + upgrade
+		}
+		_, err = fmt.Fprintf(stream, "HTTP/1.1 %s\r\n\r\n%s:%d %s", status, pod.Name, port, req.RequestURI)
 	}
 	return err
 }
@@ -63,6 +67,11 @@ func TestProxiesFindThePodAndPort(t *testing.T) {
 		}
 		response.Body.Close()
 	}
+	upgrade := must(http.NewRequestWithContext(t.Context(), http.MethodGet, c.url+namespace+"pods/web/proxy/socket?room=1", nil))
+	upgrade.Header = http.Header{"Connection": {"Upgrade"}, "Upgrade": {"websocket"}}
+	response := must(client.Do(upgrade))
+	defer response.Body.Close()
+	wantEqual(t, "where an upgrade arrives", string(must(io.ReadAll(response.Body))), "web:8080 /socket?room=1")
 	asAnn := func() error {
 		return c.as("ann").RESTClient().Get().AbsPath(namespace + "pods/web/proxy/a").Do(t.Context()).Error()
 	}

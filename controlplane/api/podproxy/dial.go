@@ -1,10 +1,8 @@
 package podproxy
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"net/url"
@@ -108,22 +106,5 @@ func (d Dialer) dial(ctx context.Context, namespace, address string) (net.Conn, 
 	if pod == nil || err != nil {
 		return nil, fmt.Errorf("connect to port %s of pod %s/%s: it has gone", digits, namespace, name)
 	}
-	near, far := net.Pipe()
-	forwarding, end := context.WithCancelCause(context.Background())
-	go func() {
-		end(cmp.Or(d.Forward(forwarding, pod, int32(port), far), io.EOF))
-		far.Close()
-	}()
-	return dialled{forwarded{near, forwarding}, end}, nil
-}
-
-// A dialled connection ends its forwarding when it is closed, even if the pod's node is silent.
-type dialled struct {
-	net.Conn
-	end context.CancelCauseFunc
-}
-
-func (d dialled) Close() error {
-	d.end(net.ErrClosed)
-	return d.Conn.Close()
+	return d.Forward.open(context.Background(), target{pod, int32(port)}), nil
 }

@@ -64,6 +64,8 @@ func (h handler) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 		Scheme: cmp.Or(protocol, "http"),
 		Host:   net.JoinHostPort(to.pod.Status.PodIP, strconv.Itoa(int(to.port))),
 		Path:   strings.Join(info.Parts[3:], "/"),
+		// The library copies the query only for requests that are not upgraded.
+		RawQuery: req.URL.RawQuery,
 	}
 	if location.Path != "" || strings.HasSuffix(req.URL.Path, "/") {
 		location.Path = path.Join("/", location.Path)
@@ -77,21 +79,33 @@ func (h handler) transport(ctx context.Context, to target) *http.Transport {
 		// A pod has no certificate that the server could check, and the way to it is authenticated.
 		TLSClientConfig: &tls.Config{InsecureSkipVerify: true},
 		DialContext: func(context.Context, string, string) (net.Conn, error) {
-			near, far := net.Pipe()
-			forwarding, end := context.WithCancelCause(ctx)
-			go func() {
-				end(cmp.Or(h.forward(forwarding, to.pod, to.port, far), io.EOF))
-				far.Close()
-			}()
-			return forwarded{near, forwarding}, nil
+			return h.forward.open(ctx, to), nil
 		},
 	}
+}
+
+// open returns a connection that lasts no longer than ctx.
+func (forward Forward) open(ctx context.Context, to target) net.Conn {
+	near, far := net.Pipe()
+	forwarding, end := context.WithCancelCause(ctx)
+	go func() {
+		end(cmp.Or(forward(forwarding, to.pod, to.port, far), io.EOF))
+		far.Close()
+	}()
+	return forwarded{near, forwarding, end}
 }
 
 // A forwarded connection fails with the reason that its forwarding ended for.
 type forwarded struct {
 	net.Conn
 	forwarding context.Context
+	end        context.CancelCauseFunc
+}
+
+// Close ends the forwarding, even if the pod's node is silent.
+func (f forwarded) Close() error {
+	f.end(net.ErrClosed)
+	return f.Conn.Close()
 }
 
 func (f forwarded) Read(p []byte) (int, error)  { return f.explain(f.Conn.Read(p)) }
