@@ -91,14 +91,17 @@ func (s *settings) readAnnotation(name, value string) (known bool, err error) {
 
 // guards says whether an annotation may be what keeps strangers out.
 func guards(name string) bool {
-	return slices.ContainsFunc([]string{"auth", "snippet", "source-range", "modsecurity", "owasp", "middlewares"},
-		func(word string) bool { return strings.Contains(name, word) })
+	return slices.ContainsFunc([]string{
+		"auth", "jwt", "oidc", "snippet", "modsecurity", "owasp", "waf", "middlewares", "plugins",
+		"source-range", "cidrs", "allowlist", "whitelist", "denylist", "blacklist", "allow-list", "deny-list",
+	}, func(word string) bool { return strings.Contains(name, word) })
 }
 
 // foreign says whether an annotation is meant for some Ingress controller.
 func foreign(key string) bool {
 	domain, _, _ := strings.Cut(key, "/")
-	return strings.HasSuffix(domain, "ingress.kubernetes.io") || slices.Contains([]string{"nginx.org", "nginx.com", "haproxy.org", "konghq.com"}, domain)
+	return strings.HasSuffix(domain, "ingress.kubernetes.io") ||
+		slices.Contains([]string{"nginx.org", "nginx.com", "haproxy.org", "haproxy.com", "haproxy-ingress.github.io", "konghq.com", "projectcontour.io"}, domain)
 }
 
 func readSettings(ingress *networkingv1.Ingress) (s settings, problems []Problem) {

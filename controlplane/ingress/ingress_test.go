@@ -69,6 +69,8 @@ func TestNoAnnotationIsIgnored(t *testing.T) {
 		{"whitelist-source-range", "", "/"}: true, {"whitelist-source-range", "10.0.0.0/33", "/"}: true, {"canary", "true", "/"}: true,
 		{"rewrite-target", "/$host", "/"}: true, {"use-regex", "true", "/(?!a)"}: true, {"upstream-vhost", "a\r\nb: c", "/"}: true,
 		{"proxy-body-size", "99999999999g", "/"}: true, {"session-cookie-name", "a;b", "/"}: true,
+		{"haproxy.org/allow-list", "10.0.0.0/8", "/"}: true, {"haproxy-ingress.github.io/auth-secret", "a", "/"}: true,
+		{"konghq.com/plugins", "key-check", "/"}: true, {"nginx.com/jwt-key", "a", "/"}: true, {"alb.ingress.kubernetes.io/inbound-cidrs", "10.0.0.0/8", "/"}: true,
 	} {
 		if reading := Read(annotated(t, c[0], c[1], c[2])); len(reading.Problems) != 1 || reading.Closed != closes {
 			t.Errorf("%q: closed %v with %v", c, reading.Closed, reading.Problems)
@@ -96,9 +98,9 @@ func TestOnlyTheKeyPairOfAUsedSecretIsSent(t *testing.T) {
 		data := map[string][]byte{"tls.crt": []byte("\ufeffchain"), "tls.key": []byte(namespace + name), "other": []byte("private")}
 		return &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}, Data: data}
 	}
-	object := parse[networkingv1.Ingress](t, `{metadata: {namespace: a}, spec: {tls: [{hosts: [h], secretName: used}]}}`)
+	object := parse[networkingv1.Ingress](t, `{metadata: {namespace: a}, spec: {tls: [{hosts: [h], secretName: used}, {hosts: [i], secretName: used}]}}`)
 	got := Row(view.Of(secret("a", "used"), secret("a", "unused"), secret("b", "used")), object).Certificates
-	if want := (&proto.IngressCertificate{Hosts: []string{"h"}, Chain: []byte("chain"), Key: []byte("aused")}); len(got) != 1 || !protobuf.Equal(got[0], want) {
+	if want := (&proto.IngressCertificate{Hosts: []string{"h", "i"}, Chain: []byte("chain"), Key: []byte("aused")}); len(got) != 1 || !protobuf.Equal(got[0], want) {
 		t.Errorf("got %v", got)
 	}
 }

@@ -21,20 +21,30 @@ func Row(r *view.Reader, ingress *networkingv1.Ingress) *proto.Ingress {
 		}
 		row.Routes = append(row.Routes, route.IngressRoute)
 	}
+	row.Certificates = certificatesOf(r, ingress)
+	return row
+}
+
+// certificatesOf lists each Secret once, however many entries name it.
+func certificatesOf(r *view.Reader, ingress *networkingv1.Ingress) (certificates []*proto.IngressCertificate) {
+	bySecret := map[string]*proto.IngressCertificate{}
 	for _, tls := range ingress.Spec.TLS {
-		certificate := &proto.IngressCertificate{Hosts: tls.Hosts}
-		if len(tls.Hosts) == 0 {
-			certificate.Hosts = []string{""}
+		certificate := bySecret[tls.SecretName]
+		if certificate == nil {
+			certificate = &proto.IngressCertificate{}
+			if secret := view.Get[*corev1.Secret](r, ingress.Namespace, tls.SecretName); secret != nil {
+				certificate.Chain, certificate.Key = KeyPair(secret)
+			}
+			bySecret[tls.SecretName], certificates = certificate, append(certificates, certificate)
+		}
+		if certificate.Hosts = append(certificate.Hosts, tls.Hosts...); len(tls.Hosts) == 0 {
+			certificate.Hosts = append(certificate.Hosts, "")
 			for _, rule := range ingress.Spec.Rules {
 				certificate.Hosts = append(certificate.Hosts, rule.Host)
 			}
 		}
-		if secret := view.Get[*corev1.Secret](r, ingress.Namespace, tls.SecretName); secret != nil {
-			certificate.Chain, certificate.Key = KeyPair(secret)
-		}
-		row.Certificates = append(row.Certificates, certificate)
 	}
-	return row
+	return certificates
 }
 
 func (route Route) takeProtocol(port *corev1.ServicePort) {

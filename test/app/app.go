@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/net/websocket"
 	"google.golang.org/grpc/health"
 	"google.golang.org/grpc/health/grpc_health_v1"
 )
@@ -30,6 +31,7 @@ func (a *app) routes() http.Handler {
 	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) { fmt.Fprintln(w, a.identity(r.RemoteAddr)) })
 	mux.HandleFunc("/hostname", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, a.hostname) })
 	mux.HandleFunc("/headers", func(w http.ResponseWriter, r *http.Request) { _ = r.Write(w) })
+	mux.Handle("/socket", websocket.Server{Handler: func(conn *websocket.Conn) { fmt.Fprintln(conn, a.identity(conn.Request().RemoteAddr)) }})
 	mux.HandleFunc("/readyz", probe(a.ready.Load))
 	mux.HandleFunc("/healthz", probe(func() bool { return !a.sick.Load() }))
 	mux.HandleFunc("/log/{text}", func(_ http.ResponseWriter, r *http.Request) { log.Print(r.PathValue("text")) })

@@ -6,6 +6,7 @@ import (
 	"encoding/pem"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"strings"
 	"testing"
@@ -74,6 +75,24 @@ func TestForwardedHeadersCannotBeForged(t *testing.T) {
 	}
 	if guessed := header.Get("Content-Type"); guessed != "" {
 		t.Errorf("the proxy guessed the type %q", guessed)
+	}
+}
+
+func TestARequestDoesNotGoRound(t *testing.T) {
+	r := newRig(t)
+	r.set(ingress("web", toWeb), service("web", endpointAt(must(net.ResolveTCPAddr("tcp", r.plain)))))
+	r.expect("GET", "a.test", "/", "", "508")
+	r.expect("POST", "a.test", "/", "body", "508")
+}
+
+func TestTheBackendAlwaysGetsAHost(t *testing.T) {
+	r := newRig(t)
+	r.set(ingress("web", toWeb), service("web", r.backend(func(w http.ResponseWriter, request *http.Request) { fmt.Fprint(w, "host=", request.Host) })))
+	conn := must(net.Dial("tcp", r.plain))
+	defer conn.Close()
+	fmt.Fprint(conn, "GET / HTTP/1.0\r\n\r\n")
+	if got := string(must(io.ReadAll(conn))); !strings.HasSuffix(got, "host="+r.plain) {
+		t.Errorf("got %q", got)
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"log"
+	"net"
 	"net/http"
 	"net/http/httputil"
 	"net/netip"
@@ -45,6 +46,10 @@ func (r *route) forward(w http.ResponseWriter, request *http.Request, target url
 func (p *passage) rewrite(request *httputil.ProxyRequest) {
 	in, out, options := request.In, request.Out, p.route.site.options
 	out.URL, out.Host = &p.target, cmp.Or(options.GetBackendHost(), in.Host)
+	if out.Host == "" {
+		// HTTP/1.0 allows that, as in a load balancer's health check, but the backend is spoken to in 1.1.
+		out.Host = in.Context().Value(http.LocalAddrContextKey).(net.Addr).String()
+	}
 	if limit := options.GetMaxBodyBytes(); limit > 0 && out.Body != nil {
 		out.Body = http.MaxBytesReader(nil, out.Body, limit)
 	}
@@ -89,6 +94,10 @@ func refuse(w http.ResponseWriter, _ *http.Request, err error) {
 		http.Error(w, "the body is larger than this Ingress allows", http.StatusRequestEntityTooLarge)
 	case errors.Is(err, upstream.ErrNoEndpoint):
 		http.Error(w, "the Service of this path is missing, or has no ready pod", http.StatusServiceUnavailable)
+	case errors.Is(err, upstream.ErrLoop):
+		http.Error(w, "the Service of this path leads back to the Ingress", http.StatusLoopDetected)
+	case upstream.TimedOut(err) && upstream.Unsent(err):
+		http.Error(w, "the backend cannot be reached; if a NetworkPolicy isolates it, admit the nodes with an ipBlock", http.StatusGatewayTimeout)
 	case upstream.TimedOut(err):
 		http.Error(w, "the backend did not answer in time", http.StatusGatewayTimeout)
 	default:

@@ -14,6 +14,9 @@ const (
 	maxIdle        = 256
 	idleLifetime   = 30 * time.Second
 	maxAnswerBytes = 256 << 10 // of the header
+	// loopHeader is that of RFC 8586. Via would make nginx stop compressing.
+	loopHeader = "Cdn-Loop"
+	maxPasses  = 8
 )
 
 // Endpoint is one address of an upstream.
@@ -48,6 +51,14 @@ func newEndpoint(t target, key Key, dialer *Dialer) *Endpoint {
 }
 
 func (e *Endpoint) roundTrip(request *http.Request) (*http.Response, error) {
+	if e.node == "" {
+		// What is not a pod may be this proxy, and one request going round would take all of its connections.
+		if len(request.Header[loopHeader]) >= maxPasses {
+			return nil, ErrLoop
+		}
+		request = request.Clone(request.Context())
+		request.Header.Add(loopHeader, "coracle")
+	}
 	if !e.key.TLS && !e.key.HTTP2 && harmless(request) && request.Header["Upgrade"] == nil {
 		return e.askDirectly(request)
 	}

@@ -23,6 +23,9 @@ const maxAttempts = 3
 // ErrNoEndpoint says that the Service is missing, or has no pod that serves.
 var ErrNoEndpoint = errors.New("no endpoint")
 
+// ErrLoop says that a request keeps coming back to the proxy.
+var ErrLoop = errors.New("the request goes round in a loop")
+
 // Key says where requests go, and how.
 type Key struct {
 	Service    string
@@ -175,10 +178,13 @@ func (x *Exchange) choose(endpoints, failed []*Endpoint) *Endpoint {
 }
 
 func mayRepeat(request *http.Request, err error) bool {
-	if _, unsent := errors.AsType[dialError](err); unsent {
-		return true
-	}
-	return harmless(request) && !TimedOut(err)
+	return Unsent(err) || harmless(request) && !TimedOut(err)
+}
+
+// Unsent says whether no connection came about.
+func Unsent(err error) bool {
+	_, unsent := errors.AsType[dialError](err)
+	return unsent
 }
 
 // harmless says whether a request may reach a backend twice.

@@ -40,12 +40,19 @@ func planIngress(pass plan.Pass) (p plan.Plan) {
 }
 
 func missingClass(r *view.Reader, object *networkingv1.Ingress) []*plan.Event {
-	class := object.Spec.IngressClassName
-	if class == nil || view.Get[*networkingv1.IngressClass](r, "", *class) != nil {
+	class := ingress.ClassName(object)
+	if class == "" || view.Get[*networkingv1.IngressClass](r, "", class) != nil {
 		return nil
 	}
+	place := "ingressClassName"
+	if object.Annotations[ingress.ClassAnnotation] != "" {
+		// A controller may serve the annotation's class with no IngressClass.
+		if place = "the annotation " + ingress.ClassAnnotation; len(object.Status.LoadBalancer.Ingress) > 0 {
+			return nil
+		}
+	}
 	return []*plan.Event{plan.Warning(object, "ClassNotFound", fmt.Sprintf(
-		"There is no IngressClass %q. Install its controller or, to have Coracle serve this Ingress, set ingressClassName to %q", *class, ingress.BuiltinName))}
+		"There is no IngressClass %q. Install its controller or, to have Coracle serve this Ingress, set %s to %q", class, place, ingress.BuiltinName))}
 }
 
 // published tells the addresses that an Ingress got while it was ours from those that a new controller gives it.
