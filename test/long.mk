@@ -20,7 +20,12 @@ crashes: root
 witness: root
 	$(LONG) TwoCopies
 
-.PHONY: test-kernel
+# docs/vagrant.md lists the steps. STEPS='limits nfs' runs only those, on the machines that are up.
+.PHONY: test-vm test-kernel
+test-vm: root build images
+	@scripts/install.sh vm
+	test/vm/run.sh $(STEPS)
+
 test-kernel: root build images
 	@scripts/install.sh vm
 	test/vm/run.sh lab down

@@ -5,8 +5,8 @@ machines=(server1 node1 node2)
 server=192.168.60.10
 packages=.tools/vm-packages # this release in current/, and the same code as a later one in newer/
 newer_version=999.0.0
-# Emulation is slow enough to look like silence.
-lost_after=20
+# In seconds. Emulation is slow enough to look like silence.
+lost_after=${VM_LOST_AFTER:-20}
 
 on() { vm.sh run "$@" </dev/null; }
 
@@ -42,20 +42,23 @@ same() {
   [[ -n $2 && $2 == "$3" ]] || fail "$1 differ:"$'\n'"$(diff <(echo "$2") <(echo "$3") || true)"
 }
 
-# on_all COMMAND runs it on the three machines at once.
-on_all() {
+# each_machine COMMAND... runs it three times at once, with a machine's name as its last argument.
+each_machine() {
   local machine job jobs=()
   for machine in "${machines[@]}"; do
-    on "$machine" "$1" &
+    "$@" "$machine" &
     jobs+=($!)
   done
   for job in "${jobs[@]}"; do wait "$job"; done
 }
 
+run_on() { on "$2" "$1"; }
+on_all() { each_machine run_on "$1"; }
+
 await_power_off() { expect '^off$' bash -c "vm.sh running $1 || echo off"; }
 node_state() { kubectl get nodes "$@" --no-headers | awk '{ print $2 }' | xargs; }
 new_token() { on server1 coracle token create "$@"; }
-join_cluster() { on "$1" coracle join $server --token "$(new_token)"; }
+join_cluster() { on "$1" coracle join $server --token "$(new_token --ttl 10m)"; }
 
 # ready_pods LABEL lists the nodes of the pods that are Ready, and are staying.
 ready_pods() {

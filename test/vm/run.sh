@@ -6,7 +6,7 @@ cd "$(dirname "$0")/../.."
 PATH=$PWD/test/vm:$PWD/.tools/bin:$PATH
 
 all_steps=(down package boot install init refusals join idle_memory twenty_pods main_job check limits nfs
-  power_off suspend shutdown reboot upgrade clock rebuild reset make_install down lab vagrant)
+  power_off suspend shutdown reboot upgrade clock rebuild reset make_install down lab vagrant_up vagrant_chaos vagrant_rebuild down)
 
 # shellcheck source=test/vm/helpers.sh
 source test/vm/helpers.sh
@@ -20,7 +20,7 @@ for step; do
   [[ " ${all_steps[*]} " == *" $step "* ]] || { echo "there is no step $step; they are: ${all_steps[*]}" >&2 && exit 2; }
 done
 
-trap '((BASH_SUBSHELL)) || fail "${BASH_SOURCE[0]}:$LINENO: $BASH_COMMAND"' ERR
+trap '((BASH_SUBSHELL)) || fail "$BASH_COMMAND, at line $LINENO of ${BASH_SOURCE[0]}, from line ${BASH_LINENO[0]} of ${BASH_SOURCE[1]:-}"' ERR
 for step; do
   echo "=== $step"
   began=$SECONDS

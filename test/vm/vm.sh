@@ -10,7 +10,7 @@
 #   vm.sh running NAME          succeed if it has power
 #   vm.sh down                  destroy them all
 #
-# VM_MEMORY is in MiB. VM_CLOCK, such as 2030-01-02T03:04:05, sets the clock of a machine that is powered on.
+# A machine has 512 MiB, or VM_MEMORY.
 set -euo pipefail
 tools=$(realpath -m "$(dirname "$0")/../../.tools")
 image=$tools/vm-root
@@ -26,6 +26,7 @@ running() { [[ -s $state/$1.pid ]] && grep -qsa "$state/$1.qcow2" "/proc/$(<"$st
 run() {
   host ssh -F none -i "$image/key" -p "22$(number "$1")" -o BatchMode=yes -o LogLevel=error -o ConnectTimeout=60 \
     -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null -o KexAlgorithms=curve25519-sha256 \
+    -o ServerAliveInterval=5 -o ServerAliveCountMax=24 \
     -o ControlMaster=auto -o ControlPersist=yes -o "ControlPath=/run/$namespace/$1.ssh" \
     vagrant@127.0.0.1 "sudo bash -c $(printf %q "${*:2}")"
 }
@@ -57,7 +58,7 @@ power_on() {
   # cache=unsafe skips only this machine's flushes. A power cut still loses all that the guest has not flushed.
   host qemu-system-x86_64 -daemonize -pidfile "$state/$name.pid" -nodefaults -display none \
     -accel tcg -cpu qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt,+aes,+pclmulqdq -m "${VM_MEMORY:-512}" \
-    -uuid 0c07ac1e-0000-4000-8000-000000000000 -rtc "base=${VM_CLOCK:-utc},clock=vm" -device virtio-rng-pci \
+    -uuid 0c07ac1e-0000-4000-8000-000000000000 -rtc clock=vm -device virtio-rng-pci \
     -kernel "$image/vmlinuz" -initrd "$image/initrd" -append 'root=/dev/vda rw console=ttyS0 net.ifnames=0 mitigations=off quiet' \
     -drive "file=$state/$name.qcow2,if=virtio,cache=unsafe" \
     -netdev "user,id=nat,restrict=on,ipv6=off,hostfwd=tcp:127.0.0.1:22$n-:22" -device virtio-net-pci,netdev=nat,mac=52:54:00:00:00:01 \

@@ -56,13 +56,20 @@ containers() { on "$1" "pgrep -f '^[^ ]*($2)' | xargs -I{} cut -d' ' -f1,2,22 /p
 
 step_shutdown() {
   spread_frontend
+  kubectl cordon node1 server1
+  kubectl apply -f test/vm/manifests/movable.yaml
+  expect '^node2$' ready_pods app=movable
+  kubectl uncordon node1 server1
+
   start_traffic 192.168.60.11:30080
   local began=$SECONDS
   on node2 systemctl poweroff || true
   await_power_off node2
   echo "node2 was off after $((SECONDS - began)) s."
   expect '^(node1 |server1 ){2}(node1|server1)$' ready_pods app=frontend
+  expect '^(node1|server1)$' ready_pods app=movable
   no_request_failed
+  kubectl delete -f test/vm/manifests/movable.yaml
   vm.sh off node2
   vm.sh up node2
   stopped_in_time node2
@@ -104,7 +111,7 @@ step_upgrade() {
     # shellcheck disable=SC2016
     on "$machine" 'for unit in coracle-server coracle-agent; do
       pid=$(systemctl show -P MainPID $unit); [ $pid = 0 ] || cmp /proc/$pid/exe /usr/bin/$unit || exit; done'
-    expect "$newer_version" kubectl get node "$machine" -o 'jsonpath={.status.nodeInfo}'
+    expect "$newer_version" on "$machine" coracle version
     same "$machine's containers" "$processes" "$(containers "$machine" 'nginx|node_exporter')"
   done
   examples_survived
@@ -122,20 +129,34 @@ new_pods_run() {
   done
 }
 
-# set_clocks WHEN MACHINE... powers them off, and on again at that time.
-set_clocks() {
-  vm.sh off "${@:2}"
-  VM_CLOCK=$(date -u -d "$1" +%FT%T) vm.sh up "${@:2}"
-  examples_survived
-  new_pods_run "${@:2}"
+# A pod's token is good at the time that the server now has.
+pod_is_known() {
+  # shellcheck disable=SC2016
+  expect APIVersions kubectl exec web-0 -c nginx -- sh -c 'cd /var/run/secrets/kubernetes.io/serviceaccount &&
+    curl -sS -m 20 --cacert ca.crt -H "Authorization: Bearer $(cat token)" https://kubernetes.default/api'
 }
 
-step_clock() {
-  set_clocks '1 day ago' node1
-  set_clocks '1 day ago' server1 node2
-  set_clocks '400 days' "${machines[@]}"
-  # And back to the truth, at a stroke.
-  on_all "date -s @$(date +%s) >/dev/null && systemctl restart coracle-agent"
+# set_clock WHEN MACHINE
+set_clock() { on "$2" date -u -s "@$(date -d "$1" +%s)"; }
+
+works_at_this_time() {
   examples_survived
   new_pods_run "${machines[@]}"
+  pod_is_known
+}
+
+# Programs are restarted, because only a new connection checks a certificate's dates.
+step_clock() {
+  set_clock '1 day ago' node1
+  on node1 systemctl restart coracle-agent
+  new_pods_run node1
+
+  local when
+  for when in '1 day ago' '400 days' now; do
+    each_machine set_clock "$when"
+    pod_is_known
+    on server1 systemctl restart coracle-server
+    on node1 systemctl restart coracle-agent
+    works_at_this_time
+  done
 }

@@ -25,9 +25,8 @@ install_package() {
 }
 
 step_install() {
-  local machine
-  for machine in "${machines[@]}"; do install_package "$packages/current" "$machine"; done
-  on_all '! pgrep -a "coracle|containerd"'
+  each_machine install_package "$packages/current"
+  on_all '! ps -eo comm | grep -E "coracle|containerd"'
 }
 
 services() { on "$1" 'systemctl show -p Id,ActiveState,MainPID coracle-server coracle-agent'; }
@@ -48,8 +47,8 @@ step_init() {
 # All that Coracle could leave on a machine.
 footprint() {
   on "$1" 'find /etc /var/lib /run -xdev -path "*coracle*" -not -path "/var/lib/dpkg/*" -not -path "/run/systemd/*"
-    find /sys/fs/cgroup -type d -name "*coracle*"; pgrep -l "coracle|containerd|nginx|node_exporter"; grep coracle /proc/mounts
-    ip -brief link | cut -d" " -f1; ip route; ip rule; ip netns'
+    find /sys/fs/cgroup -type d -name "*coracle*"; grep coracle /proc/mounts
+    ps -eo comm | grep -E "coracle|containerd|nginx|node_exporter|^exe"; ip -brief link | cut -d" " -f1; ip route; ip rule; ip netns'
 }
 
 # refused MACHINE CAUSE ARGS... expects one line from `coracle join ARGS`, and no change.
@@ -69,10 +68,10 @@ step_refusals() {
   revoked=$(new_token)
   on server1 coracle token revoke "$revoked"
   refused node1 'not a join token' "$server" --token nonsense
-  refused node1 token "$server" --token "${good%.*}.WRONGSECRET"
+  refused node1 'token is wrong' "$server" --token "${good%.*}.WRONGSECRET"
   refused node1 expired "$server" --token "$expired"
   refused node1 revoked "$server" --token "$revoked"
-  refused node1 'authority|another cluster' "$server" --token "coracle1.$(printf %064d 0).${good##*.}"
+  refused node1 'CA has another hash' "$server" --token "coracle1.$(printf %064d 0).${good##*.}"
   refused node1 192.168.60.99 192.168.60.99 --token "$good"
   refused node1 server1 "$server" --token "$good" --name server1
 }

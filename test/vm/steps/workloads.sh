@@ -4,7 +4,7 @@
 # memory MACHINE prints the proportional set size of each of Coracle's processes in MiB, then their total.
 memory() {
   # shellcheck disable=SC2016
-  on "$1" 'for pid in $(pgrep "coracle|containerd|^exe$"); do
+  on "$1" 'for pid in $(ps -eo pid,args | awk "\$2 ~ /coracle|containerd/ { print \$1 }"); do
     echo "$(cut -d "" -f1 /proc/$pid/cmdline | xargs basename) $(awk "/^Pss:/ { print \$2 }" /proc/$pid/smaps_rollup)"; done' |
     awk '{ printf "%s %.1f, ", $1, $2 / 1024; total += $2 / 1024 } END { printf "total %d\n", total + 0.5 }'
 }
@@ -78,6 +78,7 @@ step_limits() {
   # Swap does not save it.
   expect OOMKilled kubectl get pod greedy
   expect '^limited +[0-9]+m +[1-9][0-9]*Mi' kubectl top pod limited
+  expect '^container_memory_working_set_bytes\{.*pod="limited".*\} [1-9]' kubectl get --raw /api/v1/nodes/node1/proxy/metrics/cadvisor
   kubectl delete -f test/vm/manifests/limits.yaml
 }
 
