@@ -19,6 +19,16 @@ func chosenKubeconfig(cmd *cobra.Command) func() clientcmd.ClientConfig {
 	}
 }
 
+// givenKubeconfigFlags returns the flags of chosenKubeconfig as the user gave them.
+func givenKubeconfigFlags(cmd *cobra.Command) (given []string) {
+	for _, name := range []string{"kubeconfig", "context"} {
+		if flag := cmd.Flag(name); flag.Changed {
+			given = append(given, "--"+name+"="+flag.Value.String())
+		}
+	}
+	return given
+}
+
 var errNoCluster = errors.New("no cluster is configured; run `sudo coracle lab up`, or set KUBECONFIG; on a server, use sudo")
 
 func restConfig(kubeconfig clientcmd.ClientConfig) (*rest.Config, error) {

@@ -46,6 +46,7 @@ It shows what your kubeconfig may see. On a lab, run it with sudo for buttons th
 		if err != nil {
 			return err
 		}
+		board.SetFlags(givenKubeconfigFlags(cmd))
 		address := board.Address(listener.Addr())
 		fmt.Fprintf(cmd.OutOrStdout(), "The dashboard is at %s\nPress ^C to stop it.\n", address)
 		// A browser must not run as root.

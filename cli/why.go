@@ -74,11 +74,7 @@ func connectWhy(cmd *cobra.Command, kubeconfig clientcmd.ClientConfig) (cluster 
 	if cluster, err = why.Connect(config); err != nil {
 		return nil, "", err
 	}
-	for _, name := range []string{"kubeconfig", "context"} {
-		if flag := cmd.Flag(name); flag.Changed {
-			cluster.Flags = append(cluster.Flags, "--"+name+"="+flag.Value.String())
-		}
-	}
+	cluster.Flags = givenKubeconfigFlags(cmd)
 	namespace, _, err = kubeconfig.Namespace()
 	return cluster, namespace, err
 }

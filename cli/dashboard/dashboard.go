@@ -67,6 +67,9 @@ func New(ctx context.Context, title string, config *rest.Config, namespace strin
 	return d, nil
 }
 
+// SetFlags gives the flags that each fix repeats, so that kubectl reaches the same cluster.
+func (d *Dashboard) SetFlags(flags []string) { d.cluster.Flags = flags }
+
 // Address is where a browser finds a dashboard that is served on listener.
 func (d *Dashboard) Address(listener net.Addr) string {
 	return fmt.Sprintf("http://%s/?token=%s", listener, d.token)

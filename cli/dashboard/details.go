@@ -5,16 +5,18 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"maps"
 	"net/http"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/kubectl/pkg/cmd/util/podcmd"
 	"k8s.io/kubectl/pkg/polymorphichelpers"
+
+	"coracle/cli/dashboard/scene"
 )
 
 // A subject is the object that a request is about.
@@ -49,17 +51,33 @@ type revision struct {
 }
 
 // history is what `kubectl rollout history` lists, newest first.
-func (d *Dashboard) history(_ *http.Request, of subject) (any, error) {
-	viewer, err := polymorphichelpers.HistoryViewerFor(schema.GroupKind{Group: "apps", Kind: of.kind}, d.client)
+func (d *Dashboard) history(req *http.Request, of subject) (any, error) {
+	var stored runtime.Object
+	var err error
+	if apps := d.client.AppsV1(); of.kind == "Deployment" {
+		stored, err = apps.ReplicaSets(of.namespace).List(req.Context(), metav1.ListOptions{})
+	} else {
+		stored, err = apps.ControllerRevisions(of.namespace).List(req.Context(), metav1.ListOptions{})
+	}
 	if err != nil {
 		return nil, err
 	}
-	stored, err := viewer.GetHistory(of.namespace, of.name)
+	return revisionsOf(of, stored)
+}
+
+// revisionsOf picks a workload's own from a list of ReplicaSets or ControllerRevisions.
+func revisionsOf(of subject, list runtime.Object) ([]revision, error) {
 	revisions := []revision{}
-	for _, number := range slices.Backward(slices.Sorted(maps.Keys(stored))) {
-		meta := stored[number].(metav1.Object)
-		revisions = append(revisions, revision{number, meta.GetCreationTimestamp().UnixMilli(), meta.GetAnnotations()[polymorphichelpers.ChangeCauseAnnotation]})
-	}
+	err := meta.EachListItem(list, func(item runtime.Object) error {
+		object := item.(metav1.Object)
+		if owner := metav1.GetControllerOfNoCopy(object); owner != nil && owner.Kind == of.kind && owner.Name == of.name {
+			revisions = append(revisions, revision{
+				scene.RevisionOf(object), object.GetCreationTimestamp().UnixMilli(), object.GetAnnotations()[polymorphichelpers.ChangeCauseAnnotation],
+			})
+		}
+		return nil
+	})
+	slices.SortFunc(revisions, func(a, b revision) int { return cmp.Compare(b.Number, a.Number) })
 	return revisions, err
 }
 

@@ -108,7 +108,7 @@ function drawBoard() {
   for (const [name, keys] of placed) if (stale.columns.has(name) || !columns.has(name)) drawColumn(name, keys);
   board.classList.toggle("dense", state.pods.size > densePods || placed.size > denseNodes);
   arrange(board, [...placed.keys()].sort((a, b) => !a - !b || byName(a, b)).map((name) => columns.get(name).root));
-  if (focusedColumn && document.activeElement === document.body) focusedColumn.querySelector(".tile, button")?.focus();
+  if (focusedColumn && document.activeElement === document.body) (focusedColumn.querySelector(".tile") ?? focusedColumn.querySelector("button"))?.focus();
   // The tiles are one stop for Tab, and arrow keys move among them.
   if (!board.querySelector(".tile[tabindex='0']")) board.querySelector(".tile")?.setAttribute("tabindex", 0);
   drawServers();

@@ -13,7 +13,10 @@ function keepFresh(signal, ask, draw) {
   (async () => {
     while (!signal.aborted) {
       const answer = await Promise.resolve().then(ask).catch((failure) => ({ failure: failure.message }));
-      if (shown !== (shown = JSON.stringify(answer))) body.replaceChildren(...[answer.failure ? quiet(answer.failure) : draw(answer)].flat());
+      if (shown !== (shown = JSON.stringify(answer))) {
+        if (body.contains(document.activeElement)) $("details").focus({ preventScroll: true });
+        body.replaceChildren(...[answer.failure ? quiet(answer.failure) : draw(answer)].flat());
+      }
       await new Promise((resume) => setTimeout(resume, refreshPeriod));
     }
   })();
@@ -100,6 +103,7 @@ function select(key) {
   stale.charts = true;
   $("details").hidden = !key;
   if (key) drawDetails(key, (closing = new AbortController()).signal);
+  if (!opener?.isConnected) opener = $("board").querySelector(".tile[tabindex='0']");
   (key ? $("details") : opener)?.focus({ preventScroll: true });
   redraw();
 }

@@ -23,7 +23,7 @@ async function followLog(output, note, pod, container, signal) {
       }
       setText(note, "The container has stopped");
     } catch (failure) {
-      setText(note, failure.message);
+      if (!signal.aborted) setText(note, failure.message);
     }
     await new Promise((resume) => setTimeout(resume, logRetry));
   }

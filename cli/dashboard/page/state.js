@@ -68,6 +68,7 @@ function take(update) {
   merge(state.workloads, update.workloads, (key) => stale.workloads.add(key));
   merge(state.pods, update.pods, touchPod);
   for (const [key, workload] of Object.entries(update.workloads ?? {})) if (!workload) state.series.delete(key);
+  for (const [name, node] of Object.entries(update.nodes ?? {})) if (!node) state.series.delete(nodeKey(name));
   for (const entry of update.entries ?? []) {
     append(state.entries, entry.tone, [{ ...entry, serial: entrySerial++ }], keptEntries);
     stale.entries = true;

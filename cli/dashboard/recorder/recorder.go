@@ -130,6 +130,11 @@ func (r *Recorder) show(now scene.Scene, events []scene.Entry) {
 			r.step(u, key, int64(w.Ready), int64(w.Desired))
 		}
 		r.step(u, "", total[1], total[2])
+		for name, node := range u.Nodes {
+			if node == nil {
+				delete(r.series, scene.Key("Node", "", name))
+			}
+		}
 		for key, w := range u.Workloads {
 			if w == nil {
 				delete(r.series, key)

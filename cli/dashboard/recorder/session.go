@@ -119,6 +119,7 @@ func (s *session) inform(ctx context.Context) (stores []cache.Store, hidden []st
 		{core, s.namespace, "pods", &corev1.Pod{}},
 		{core, "", "nodes", &corev1.Node{}},
 		{core, s.namespace, "events", &corev1.Event{}},
+		{core, s.namespace, "replicationcontrollers", &corev1.ReplicationController{}},
 		{apps, s.namespace, "deployments", &appsv1.Deployment{}},
 		{apps, s.namespace, "replicasets", &appsv1.ReplicaSet{}},
 		{apps, s.namespace, "statefulsets", &appsv1.StatefulSet{}},
@@ -164,6 +165,9 @@ func (s *session) OnAdd(object any, listed bool) {
 }
 
 func (s *session) OnDelete(object any) {
+	if missed, ok := object.(cache.DeletedFinalStateUnknown); ok {
+		object = missed.Obj
+	}
 	if event, isEvent := object.(*corev1.Event); isEvent {
 		s.told.Delete(event.UID)
 	}

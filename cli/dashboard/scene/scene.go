@@ -9,6 +9,7 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 
+	"coracle/internal/nodeaddress"
 	"coracle/internal/nodeready"
 )
 
@@ -54,6 +55,8 @@ func Of(objects []any) Scene {
 			if len(object.OwnerReferences) == 0 {
 				s.Workloads[key("ReplicaSet", object)] = Workload{Ready: object.Status.ReadyReplicas, Desired: *object.Spec.Replicas}
 			}
+		case *corev1.ReplicationController:
+			s.Workloads[key("ReplicationController", object)] = Workload{Ready: object.Status.ReadyReplicas, Desired: *object.Spec.Replicas}
 		case *batchv1.Job:
 			s.Workloads[key("Job", object)] = jobOf(object)
 		}
@@ -76,16 +79,10 @@ func key(kind string, object named) string { return Key(kind, object.GetNamespac
 func Key(kind, namespace, name string) string { return kind + "/" + namespace + "/" + name }
 
 func nodeOf(node *corev1.Node) Node {
-	shown := Node{
-		Ready: nodeready.Is(node), Cordoned: node.Spec.Unschedulable,
+	return Node{
+		Address: nodeaddress.Of(node), Ready: nodeready.Is(node), Cordoned: node.Spec.Unschedulable,
 		CPU: node.Status.Capacity.Cpu().MilliValue(), Memory: node.Status.Capacity.Memory().Value() >> 20,
 	}
-	for _, address := range node.Status.Addresses {
-		if address.Type == corev1.NodeInternalIP {
-			shown.Address = address.Address
-		}
-	}
-	return shown
 }
 
 // Changes returns the parts that differ, with nil for those that are gone.

@@ -22,13 +22,17 @@ type Workload struct {
 	Job      bool  `json:"job"`
 }
 
-func revisionOf(object metav1.Object) int64 {
+// RevisionOf returns the number of a Deployment, a ReplicaSet or a ControllerRevision.
+func RevisionOf(object metav1.Object) int64 {
+	if stored, ok := object.(*appsv1.ControllerRevision); ok {
+		return stored.Revision
+	}
 	number, _ := strconv.ParseInt(object.GetAnnotations()[deployment.RevisionAnnotation], 10, 64) // none is zero
 	return number
 }
 
 func deploymentOf(d *appsv1.Deployment) Workload {
-	return Workload{Ready: d.Status.ReadyReplicas, Desired: *d.Spec.Replicas, Revision: revisionOf(d), Paused: d.Spec.Paused}
+	return Workload{Ready: d.Status.ReadyReplicas, Desired: *d.Spec.Replicas, Revision: RevisionOf(d), Paused: d.Spec.Paused}
 }
 
 func jobOf(job *batchv1.Job) Workload {
@@ -65,7 +69,7 @@ func (h history) originOf(pod *corev1.Pod) (workload string, revision int64) {
 	}
 	if set := h.sets[owner.UID]; set != nil {
 		if above := metav1.GetControllerOfNoCopy(set); above != nil {
-			return Key(above.Kind, pod.Namespace, above.Name), revisionOf(set)
+			return Key(above.Kind, pod.Namespace, above.Name), RevisionOf(set)
 		}
 	}
 	// A StatefulSet's pod names its revision in full, and a DaemonSet's by the hash alone.
