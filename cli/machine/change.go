@@ -11,7 +11,6 @@ import (
 	"strings"
 
 	"github.com/moby/sys/atomicwriter"
-	"k8s.io/apimachinery/pkg/util/validation"
 
 	"coracle/internal/datadir"
 	"coracle/internal/enrol"
@@ -64,7 +63,7 @@ func checkSettings(s *settings.Settings, wanted roles) error {
 	if err := check(); err != nil || !wanted.node {
 		return err
 	}
-	if faults := append(validation.IsDNS1123Subdomain(s.Name), validation.IsValidLabelValue(s.Name)...); len(faults) > 0 {
+	if len(enrol.NameFaults(s.Name)) > 0 {
 		return fmt.Errorf("%q cannot name a node; give --name up to 63 lower-case letters, digits, dashes and dots", s.Name)
 	}
 	// The node keeps its name when the machine gets another.

@@ -12,12 +12,12 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/validation"
 
 	"coracle/controlplane/reports"
 	"coracle/controlplane/store"
 	"coracle/controlplane/tokens"
 	"coracle/controlplane/view"
+	"coracle/internal/enrol"
 	"coracle/proto"
 )
 
@@ -33,8 +33,7 @@ func (g *Gateway) Join(ctx context.Context, request *proto.JoinRequest) (*proto.
 	if err := g.checkToken(ctx, request.GetSecret(), tokens.Node); err != nil {
 		return nil, err
 	}
-	// The name is also the value of the node's hostname label.
-	if faults := append(validation.IsDNS1123Subdomain(node), validation.IsValidLabelValue(node)...); len(faults) > 0 {
+	if faults := enrol.NameFaults(node); len(faults) > 0 {
 		return nil, status.Errorf(codes.InvalidArgument, "%q cannot name a node: %s; choose another with --name", node, strings.Join(faults, "; "))
 	}
 	key, err := x509.ParsePKIXPublicKey(request.GetPublicKey())

@@ -49,10 +49,12 @@ func admissionKinds() []*Kind {
 	return slices.Concat(registrations, group(corev1.SchemeGroupVersion,
 		declaration[*corev1.LimitRange]{
 			resource: "limitranges", list: &corev1.LimitRangeList{}, short: "limits",
+			habits:   Habits{CreatedByUpdate: true},
 			defaults: defaults.LimitRange, validate: validation.LimitRange, table: tables.Roles[*corev1.LimitRange](),
 		},
 		declaration[*corev1.ResourceQuota]{
 			resource: "resourcequotas", list: &corev1.ResourceQuotaList{}, short: "quota",
+			habits:   Habits{ReturnedOnDelete: true},
 			defaults: defaults.ResourceQuota, validate: validation.ResourceQuota, table: tables.ResourceQuotas(),
 		},
 	))

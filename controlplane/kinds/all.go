@@ -44,6 +44,7 @@ func coreKinds() []*Kind {
 	return group(corev1.SchemeGroupVersion,
 		declaration[*corev1.Namespace]{
 			resource: "namespaces", list: &corev1.NamespaceList{}, short: "ns", clusterWide: true, names: apivalidation.NameIsDNSLabel,
+			habits:   Habits{ReturnedOnDelete: true, DeletedOneByOne: true},
 			defaults: defaults.Namespace, prepare: prepareNamespace, validate: validation.Namespace, status: validation.NamespaceStatus,
 			subresources: map[string]subresource[*corev1.Namespace]{"finalize": {prepare: prepareFinalize, validate: validation.Namespace}},
 			fields:       namespaceFields, table: tables.Namespaces(),
@@ -54,6 +55,7 @@ func coreKinds() []*Kind {
 		},
 		declaration[*corev1.Pod]{
 			resource: "pods", list: &corev1.PodList{}, short: "po", inAll: true, generation: specChanged[*corev1.Pod],
+			habits:   Habits{ReturnedOnDelete: true},
 			defaults: defaults.Pod, prepare: preparePod, validate: validation.Pod,
 			subresources: map[string]subresource[*corev1.Pod]{
 				"status":              {prepare: preparePodStatus, validate: validation.PodStatus},
@@ -63,11 +65,13 @@ func coreKinds() []*Kind {
 		},
 		declaration[*corev1.PodTemplate]{
 			resource: "podtemplates", list: &corev1.PodTemplateList{},
+			habits:     Habits{ReturnedOnDelete: true},
 			generation: func(t, old *corev1.PodTemplate) bool { return differ(t.Template, old.Template) },
 			defaults:   defaults.PodTemplate, validate: validation.PodTemplate, table: tables.PodTemplates(),
 		},
 		declaration[*corev1.ReplicationController]{
 			resource: "replicationcontrollers", list: &corev1.ReplicationControllerList{}, short: "rc", inAll: true,
+			habits:     Habits{OrphansByDefault: true},
 			generation: specChanged[*corev1.ReplicationController],
 			defaults:   defaults.ReplicationController, validate: validation.ReplicationController,
 			scale: &scale[*corev1.ReplicationController]{
@@ -81,10 +85,12 @@ func coreKinds() []*Kind {
 		},
 		declaration[*corev1.Event]{
 			resource: "events", list: &corev1.EventList{}, short: "ev", names: validation.PathSegmentName,
+			habits:   Habits{CreatedByUpdate: true},
 			validate: validation.Event, fields: eventFields, table: tables.Events(),
 		},
 		declaration[*corev1.ServiceAccount]{
 			resource: "serviceaccounts", list: &corev1.ServiceAccountList{}, short: "sa", table: tables.ServiceAccounts(),
+			habits: Habits{ReturnedOnDelete: true},
 		},
 		declaration[*corev1.ConfigMap]{
 			resource: "configmaps", list: &corev1.ConfigMapList{}, short: "cm",
@@ -96,21 +102,25 @@ func coreKinds() []*Kind {
 		},
 		declaration[*corev1.Service]{
 			resource: "services", list: &corev1.ServiceList{}, short: "svc", inAll: true, names: apivalidation.NameIsDNS1035Label,
+			habits:   Habits{CreatedByUpdate: true, ReturnedOnDelete: true},
 			defaults: defaults.Service, prepare: prepareService, validate: validation.Service, status: validation.ServiceStatus,
 			fields: serviceFields, table: tables.Services(),
 		},
 		declaration[*corev1.Endpoints]{
 			resource: "endpoints", list: &corev1.EndpointsList{}, short: "ep",
+			habits:   Habits{CreatedByUpdate: true, Deprecation: "v1 Endpoints is deprecated in v1.33+; use discovery.k8s.io/v1 EndpointSlice"},
 			defaults: defaults.Endpoints, validate: validation.Endpoints, table: tables.Endpoints(),
 		},
 		declaration[*corev1.PersistentVolume]{
 			resource: "persistentvolumes", list: &corev1.PersistentVolumeList{}, short: "pv", clusterWide: true,
+			habits:   Habits{ReturnedOnDelete: true},
 			defaults: defaults.PersistentVolume, prepare: prepareVolume, validate: validation.PersistentVolume,
 			subresources: map[string]subresource[*corev1.PersistentVolume]{"status": {prepare: prepareVolumeStatus}},
 			table:        tables.PersistentVolumes(),
 		},
 		declaration[*corev1.PersistentVolumeClaim]{
 			resource: "persistentvolumeclaims", list: &corev1.PersistentVolumeClaimList{}, short: "pvc",
+			habits:   Habits{ReturnedOnDelete: true},
 			defaults: defaults.PersistentVolumeClaim, prepare: prepareClaim, validate: validation.PersistentVolumeClaim,
 			table: tables.PersistentVolumeClaims(),
 		},
@@ -164,6 +174,7 @@ func batchKinds() []*Kind {
 	return group(batchv1.SchemeGroupVersion,
 		declaration[*batchv1.Job]{
 			resource: "jobs", list: &batchv1.JobList{}, inAll: true, generation: specChanged[*batchv1.Job],
+			habits:   Habits{OrphansByDefault: true},
 			defaults: defaults.Job, prepare: prepareJob, validate: validation.Job, fields: jobFields, table: tables.Jobs(),
 		},
 		declaration[*batchv1.CronJob]{
@@ -177,18 +188,22 @@ func rbacKinds() []*Kind {
 	return group(rbacv1.SchemeGroupVersion,
 		declaration[*rbacv1.Role]{
 			resource: "roles", list: &rbacv1.RoleList{}, names: validation.PathSegmentName,
+			habits:   Habits{CreatedByUpdate: true},
 			validate: validation.Role, table: tables.Roles[*rbacv1.Role](),
 		},
 		declaration[*rbacv1.RoleBinding]{
 			resource: "rolebindings", list: &rbacv1.RoleBindingList{}, names: validation.PathSegmentName,
+			habits:   Habits{CreatedByUpdate: true},
 			defaults: defaults.RoleBinding, validate: validation.RoleBinding, table: tables.RoleBindings(),
 		},
 		declaration[*rbacv1.ClusterRole]{
 			resource: "clusterroles", list: &rbacv1.ClusterRoleList{}, clusterWide: true, names: validation.PathSegmentName,
+			habits:   Habits{CreatedByUpdate: true},
 			validate: validation.ClusterRole, table: tables.Roles[*rbacv1.ClusterRole](),
 		},
 		declaration[*rbacv1.ClusterRoleBinding]{
 			resource: "clusterrolebindings", list: &rbacv1.ClusterRoleBindingList{}, clusterWide: true, names: validation.PathSegmentName,
+			habits:   Habits{CreatedByUpdate: true},
 			defaults: defaults.ClusterRoleBinding, validate: validation.ClusterRoleBinding, table: tables.ClusterRoleBindings(),
 		},
 	)
@@ -203,6 +218,7 @@ func soleKinds() []*Kind {
 		}.kind(autoscalingv2.SchemeGroupVersion),
 		declaration[*policyv1.PodDisruptionBudget]{
 			resource: "poddisruptionbudgets", list: &policyv1.PodDisruptionBudgetList{}, short: "pdb", names: validation.PathSegmentName,
+			habits:     Habits{NeedsResourceVersion: true},
 			generation: specChanged[*policyv1.PodDisruptionBudget], validate: validation.DisruptionBudget, table: tables.DisruptionBudgets(),
 		}.kind(policyv1.SchemeGroupVersion),
 		declaration[*discoveryv1.EndpointSlice]{
@@ -211,6 +227,7 @@ func soleKinds() []*Kind {
 		}.kind(discoveryv1.SchemeGroupVersion),
 		declaration[*storagev1.StorageClass]{
 			resource: "storageclasses", list: &storagev1.StorageClassList{}, short: "sc", clusterWide: true,
+			habits:   Habits{ReturnedOnDelete: true},
 			defaults: defaults.StorageClass, validate: validation.StorageClass, table: tables.StorageClasses(),
 		}.kind(storagev1.SchemeGroupVersion),
 		declaration[*schedulingv1.PriorityClass]{
@@ -220,6 +237,7 @@ func soleKinds() []*Kind {
 		}.kind(schedulingv1.SchemeGroupVersion),
 		declaration[*coordinationv1.Lease]{
 			resource: "leases", list: &coordinationv1.LeaseList{}, validate: validation.Lease, table: tables.Leases(),
+			habits: Habits{CreatedByUpdate: true, NeedsResourceVersion: true},
 		}.kind(coordinationv1.SchemeGroupVersion),
 	}
 }

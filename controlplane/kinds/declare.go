@@ -35,6 +35,7 @@ type declaration[T apiObject] struct {
 	generation func(object, old T) bool
 	// ownStatus lets whoever creates an object give it a status.
 	ownStatus bool
+	habits    Habits
 
 	defaults func(T)
 	prepare  func(object, old T)
@@ -70,7 +71,7 @@ func (d declaration[T]) kind(version schema.GroupVersion) *Kind {
 			}
 		},
 		Rules: d.rules(), Subresources: d.subresourceRules(), Scale: d.scale.untyped(),
-		Fields: d.selectable, Cells: d.cells,
+		Fields: d.selectable, Habits: d.habits, Cells: d.cells,
 	}
 	if d.short != "" {
 		k.ShortNames = []string{d.short}

@@ -33,8 +33,26 @@ type Kind struct {
 	// seconds that the object gets, given those asked for, if any.
 	GracePeriod func(object runtime.Object, asked *int64) int64
 
+	Habits
+
 	Columns []metav1.TableColumnDefinition
 	Cells   func(object runtime.Object) []any
+}
+
+// Habits are the ways in which Kubernetes treats a kind unlike the rest, and that clients rely on.
+type Habits struct {
+	// CreatedByUpdate lets a PUT make an object that does not exist.
+	CreatedByUpdate bool
+	// NeedsResourceVersion refuses an update that names none.
+	NeedsResourceVersion bool
+	// OrphansByDefault keeps the dependents when a client's deletion names no policy.
+	OrphansByDefault bool
+	// ReturnedOnDelete answers a deletion with the object, not a Status.
+	ReturnedOnDelete bool
+	// DeletedOneByOne leaves out the verb deletecollection.
+	DeletedOneByOne bool
+	// Deprecation is a warning for every request.
+	Deprecation string
 }
 
 // Rules govern one way of writing an object. Old is nil on creation.

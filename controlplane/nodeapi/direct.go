@@ -16,6 +16,7 @@ import (
 	"coracle/controlplane/api/rbac"
 	"coracle/controlplane/view"
 	"coracle/internal/liveness"
+	"coracle/internal/nodeaddress"
 	"coracle/internal/oneconn"
 )
 
@@ -23,12 +24,8 @@ import (
 func (n *Nodes) Direct(identities authenticator.Request) func(ctx context.Context, node string, conn net.Conn) error {
 	return func(ctx context.Context, name string, conn net.Conn) error {
 		hosts := []string{name}
-		if node := view.Lookup[*corev1.Node](n.Gateway.View, "", name); node != nil {
-			for _, address := range node.Status.Addresses {
-				if address.Type == corev1.NodeInternalIP {
-					hosts = append(hosts, address.Address)
-				}
-			}
+		if node := view.Lookup[*corev1.Node](n.Gateway.View, "", name); node != nil && nodeaddress.Of(node) != "" {
+			hosts = append(hosts, nodeaddress.Of(node))
 		}
 		settings, err := n.Gateway.Authority.ServingTLS(hosts...)
 		if err != nil {

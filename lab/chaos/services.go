@@ -11,6 +11,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"coracle/internal/nodeaddress"
 )
 
 // service is one TCP port of a Service, and the ways to it.
@@ -58,10 +60,8 @@ func (c *Cluster) services(ctx context.Context, viaNodes bool) ([]*service, erro
 func nodePorts(nodes []corev1.Node, port int32) []entrance {
 	var entrances []entrance
 	for _, node := range nodes {
-		for _, address := range node.Status.Addresses {
-			if address.Type == corev1.NodeInternalIP {
-				entrances = append(entrances, entrance{hostPort(address.Address, port), node.Name})
-			}
+		if address := nodeaddress.Of(&node); address != "" {
+			entrances = append(entrances, entrance{hostPort(address, port), node.Name})
 		}
 	}
 	return entrances

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"coracle/internal/podcondition"
 )
 
 func (s *State) conditions(phase corev1.PodPhase, previous *corev1.PodStatus, now time.Time) []corev1.PodCondition {
@@ -21,18 +23,11 @@ func (s *State) conditions(phase corev1.PodPhase, previous *corev1.PodStatus, no
 	for i := range conditions {
 		c := &conditions[i]
 		c.ObservedGeneration, c.LastTransitionTime = s.Pod.Generation, stamp(now)
-		if old := condition(previous, c.Type); old != nil && old.Status == c.Status {
+		if old := podcondition.Find(previous, c.Type); old != nil && old.Status == c.Status {
 			c.LastTransitionTime = old.LastTransitionTime
 		}
 	}
 	return conditions
-}
-
-func condition(status *corev1.PodStatus, kind corev1.PodConditionType) *corev1.PodCondition {
-	if i := slices.IndexFunc(status.Conditions, func(c corev1.PodCondition) bool { return c.Type == kind }); i >= 0 {
-		return &status.Conditions[i]
-	}
-	return nil
 }
 
 // verdict gives the reason and the message only to a false condition.
@@ -82,7 +77,7 @@ func (s *State) podReady(containers corev1.PodCondition) corev1.PodCondition {
 	}
 	var closed []string
 	for _, gate := range s.Pod.Spec.ReadinessGates {
-		if c := condition(&s.Pod.Status, gate.ConditionType); c == nil {
+		if c := podcondition.Find(&s.Pod.Status, gate.ConditionType); c == nil {
 			closed = append(closed, fmt.Sprintf("corresponding condition of pod readiness gate %q does not exist.", gate.ConditionType))
 		} else if c.Status != corev1.ConditionTrue {
 			closed = append(closed, fmt.Sprintf("the status of pod readiness gate %q is not \"True\", but %v", gate.ConditionType, c.Status))

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"coracle/internal/podcondition"
 )
 
 // Every report costs the server a write, so one that the next will probably
@@ -36,7 +38,7 @@ func (s *State) Hold(reported, status *corev1.PodStatus) time.Duration {
 }
 
 func isReady(status *corev1.PodStatus) bool {
-	ready := condition(status, corev1.PodReady)
+	ready := podcondition.Find(status, corev1.PodReady)
 	return ready != nil && ready.Status == corev1.ConditionTrue
 }
 

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"coracle/internal/nodeready"
+	"coracle/internal/podcondition"
 )
 
 const gatedLabel = "fence.coracle/gated"
@@ -26,19 +27,15 @@ func (e *exam) down(name string) bool {
 // stranded also works for a user who may not see nodes.
 func (e *exam) stranded(pod *corev1.Pod) bool {
 	if named[*corev1.Node](e, "", pod.Spec.NodeName) == nil {
-		return condition(pod, corev1.PodReady).Reason == "NodeNotReady"
+		return podcondition.Of(pod, corev1.PodReady).Reason == "NodeNotReady"
 	}
 	return e.down(pod.Spec.NodeName)
 }
 
 func (e *exam) nodeDown(name string) Finding {
 	f := Finding{Reason: "NodeDown", Problem: "not ready", Cause: "node " + name + " is not ready", Fix: restart(name), root: "node " + name}
-	if node := named[*corev1.Node](e, "", name); node != nil {
-		for _, c := range node.Status.Conditions {
-			if c.Type == corev1.NodeReady {
-				f.Cause = fmt.Sprintf("node %s has been down for %s: %s", name, duration.HumanDuration(e.since(c.LastTransitionTime)), c.Message)
-			}
-		}
+	if c := nodeready.Condition(named[*corev1.Node](e, "", name)); c != nil {
+		f.Cause = fmt.Sprintf("node %s has been down for %s: %s", name, duration.HumanDuration(e.since(c.LastTransitionTime)), c.Message)
 	}
 	return f
 }

@@ -8,6 +8,8 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+
+	"coracle/internal/podcondition"
 )
 
 // patience is how long a step with no sign of trouble may take before it counts as a fault.
@@ -17,16 +19,7 @@ func active(pod *corev1.Pod) bool {
 	return pod.DeletionTimestamp == nil && pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed
 }
 
-func condition(pod *corev1.Pod, kind corev1.PodConditionType) corev1.PodCondition {
-	if i := slices.IndexFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == kind }); i >= 0 {
-		return pod.Status.Conditions[i]
-	}
-	return corev1.PodCondition{}
-}
-
-func ready(pod *corev1.Pod) bool {
-	return condition(pod, corev1.PodReady).Status == corev1.ConditionTrue
-}
+func ready(pod *corev1.Pod) bool { return podcondition.Holds(pod, corev1.PodReady) }
 
 func (e *exam) pod(pod *corev1.Pod) []Finding {
 	return append(e.aboutPod(pod, e.podFaults(pod)...), e.heldDrain(pod)...)
@@ -75,7 +68,7 @@ func (e *exam) podFaults(pod *corev1.Pod) []Finding {
 
 // unready is for a pod none of whose containers shows a fault.
 func (e *exam) unready(pod *corev1.Pod) Finding {
-	workload, state := e.workload(pod), condition(pod, corev1.PodReady)
+	workload, state := e.workload(pod), podcondition.Of(pod, corev1.PodReady)
 	begun := slices.ContainsFunc(slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses),
 		func(s corev1.ContainerStatus) bool { return s.ContainerID != "" })
 	if mount := e.warning(pod, "", "FailedMount"); mount != nil && !begun {

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"coracle/internal/nodeready"
+	"coracle/internal/podcondition"
 )
 
 var (
@@ -21,7 +22,7 @@ var (
 )
 
 func (e *exam) unscheduled(pod *corev1.Pod) []Finding {
-	workload, verdict := e.workload(pod), condition(pod, corev1.PodScheduled)
+	workload, verdict := e.workload(pod), podcondition.Of(pod, corev1.PodScheduled)
 	counts, _, _ := strings.Cut(verdict.Message, " preemption:")
 	f := Finding{Reason: "Unschedulable", Problem: "cannot be scheduled", Cause: strings.TrimSuffix(counts, ".")}
 	if match := absentClaim.FindStringSubmatch(counts); match != nil {

@@ -38,10 +38,8 @@ func (r *Registry) add(kind *kinds.Kind) error {
 	if _, hasStatus := kind.Subresources["status"]; hasStatus {
 		main.Unwritten = "status"
 	}
-	if kind.Name == "Endpoints" {
-		main.Warning = "v1 Endpoints is deprecated in v1.33+; use discovery.k8s.io/v1 EndpointSlice"
-	}
-	if kind.Name == "Namespace" {
+	main.Warning = kind.Deprecation
+	if kind.DeletedOneByOne {
 		main.Verbs = slices.DeleteFunc(slices.Clone(main.Verbs), func(verb string) bool { return verb == "deletecollection" })
 	}
 	writable := []endpoint.Endpoint{main}

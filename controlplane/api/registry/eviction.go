@@ -23,6 +23,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"coracle/controlplane/view"
+	"coracle/internal/podcondition"
 )
 
 // raceBackoff paces the tries of an eviction that loses to a controller's write.
@@ -116,9 +117,7 @@ func budgetToCharge(pod *corev1.Pod, budgets []*policyv1.PodDisruptionBudget) (*
 		return nil, apierrors.NewInternalError(errors.New("this pod has more than one PodDisruptionBudget, which the eviction subresource does not support"))
 	}
 	budget, status := budgets[0], budgets[0].Status
-	ready := slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
-	})
+	ready := podcondition.Holds(pod, corev1.PodReady)
 	always := ptr.Deref(budget.Spec.UnhealthyPodEvictionPolicy, "") == policyv1.AlwaysAllow
 	switch {
 	case !ready && (always || status.DesiredHealthy > 0 && status.CurrentHealthy >= status.DesiredHealthy):

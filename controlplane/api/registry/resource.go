@@ -12,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/apiserver/pkg/registry/generic"
 	genericregistry "k8s.io/apiserver/pkg/registry/generic/registry"
@@ -23,9 +22,6 @@ import (
 )
 
 const eventLifetime = time.Hour
-
-// returnedOnDelete lists the kinds whose deletion answers with the object, not a Status.
-var returnedOnDelete = sets.New("Namespace", "PersistentVolume", "PersistentVolumeClaim", "Pod", "PodTemplate", "ResourceQuota", "Service", "ServiceAccount", "StorageClass")
 
 // A resource is the generic store for one kind, with admission and locking around its writes.
 type resource struct {
@@ -51,7 +47,7 @@ func (r *Registry) newResource(kind *kinds.Kind) (*resource, error) {
 		UpdateStrategy:            rules,
 		DeleteStrategy:            rules,
 		TableConvertor:            table{kind},
-		ReturnDeletedObject:       returnedOnDelete.Has(kind.Name),
+		ReturnDeletedObject:       kind.ReturnedOnDelete,
 		Storage:                   backend,
 		BeginCreate: func(ctx context.Context, object runtime.Object, _ *metav1.CreateOptions) (genericregistry.FinishFunc, error) {
 			return nothingToFinish, res.admit(ctx, object, nil)

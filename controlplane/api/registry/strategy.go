@@ -6,20 +6,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/apiserver/pkg/registry/rest"
 	"k8s.io/apiserver/pkg/storage/names"
 
 	"coracle/controlplane/api/scheme"
 	"coracle/controlplane/kinds"
-)
-
-// Habits of Kubernetes that clients rely on.
-var (
-	createdByUpdate     = sets.New("ClusterRole", "ClusterRoleBinding", "Endpoints", "Event", "Lease", "LimitRange", "Role", "RoleBinding", "Service")
-	needResourceVersion = sets.New("Lease", "PodDisruptionBudget")
-	orphanByDefault     = sets.New("Job", "ReplicationController")
 )
 
 // A strategy presents one set of a kind's rules to the generic store.
@@ -32,7 +24,7 @@ type strategy struct {
 }
 
 func newStrategy(kind *kinds.Kind, rules kinds.Rules) strategy {
-	return strategy{scheme.Scheme, names.SimpleNameGenerator, kind, rules, createdByUpdate.Has(kind.Name)}
+	return strategy{scheme.Scheme, names.SimpleNameGenerator, kind, rules, kind.CreatedByUpdate}
 }
 
 func (s strategy) NamespaceScoped() bool                    { return s.kind.Namespaced }
@@ -40,7 +32,7 @@ func (s strategy) AllowCreateOnUpdate(context.Context) bool { return s.createdBy
 func (s strategy) Canonicalize(runtime.Object)              {}
 
 func (s strategy) AllowUnconditionalUpdate(context.Context) bool {
-	return !needResourceVersion.Has(s.kind.Name)
+	return !s.kind.NeedsResourceVersion
 }
 
 func (s strategy) PrepareForCreate(_ context.Context, object runtime.Object) {
@@ -85,7 +77,7 @@ func (s strategy) DefaultGarbageCollectionPolicy(ctx context.Context) rest.Garba
 	switch {
 	case s.kind.Name == "Event":
 		return rest.Unsupported
-	case orphanByDefault.Has(s.kind.Name) && fromHTTP(ctx):
+	case s.kind.OrphansByDefault && fromHTTP(ctx):
 		return rest.OrphanDependents
 	}
 	return rest.DeleteDependents

@@ -66,7 +66,7 @@ func planSet(pass plan.Pass, set *appsv1.DaemonSet) (p plan.Plan) {
 		}
 		want := status.DesiredNumberScheduled
 		whole := want > 0 && min(status.UpdatedNumberScheduled, status.NumberAvailable) == want
-		rollback.NoteWhole(f.Judge, set, f.latest.Revision, &history.Notes, whole, func() []*corev1.Pod { return updated })
+		rollback.NoteWhole(f.Judge, set, f.latest.Revision, &history.Notes, whole, updated)
 		history.Save(&p)
 		f.staff(posts)
 		f.write()

@@ -112,9 +112,10 @@ func (r *rollout) latestAnnotations() map[string]string {
 		}
 		next[revisionKey] = strconv.FormatInt(r.revision(), 10)
 	}
-	rollback.NoteWhole(r.judge(), r.d, r.revision(), &r.notes, r.replicas > 0 && r.complete(r.counts()), func() []*corev1.Pod {
-		return view.ControlledBy[*corev1.Pod](r.pass.View, r.latest.ReplicaSet)
-	})
+	// The pods are read only when they matter, because reading them wakes this controller for their every change.
+	if whole := r.replicas > 0 && r.complete(r.counts()); rollback.Undecided(r.pass.Now, r.notes, whole) {
+		rollback.NoteWhole(r.judge(), r.d, r.revision(), &r.notes, whole, view.ControlledBy[*corev1.Pod](r.pass.View, r.latest.ReplicaSet))
+	}
 	next[annotations.NotesKey] = r.notes.String()
 	return next
 }

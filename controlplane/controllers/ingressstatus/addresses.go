@@ -12,6 +12,7 @@ import (
 	"coracle/controlplane/plan"
 	"coracle/controlplane/view"
 	"coracle/internal/ingressport"
+	"coracle/internal/nodeaddress"
 )
 
 // claimants finds the Services whose outside addresses take a port of the Ingress's, by "address:port".
@@ -56,12 +57,12 @@ func addressesOf(r *view.Reader, object *networkingv1.Ingress) (addresses []netw
 
 // addressOn falls back on the node's address in its pod range, where a Service has a port of its own.
 func addressOn(r *view.Reader, node *corev1.Node, needed []ingressport.Port) (address string, obstacles []string) {
-	i := slices.IndexFunc(node.Status.Addresses, func(a corev1.NodeAddress) bool { return a.Type == corev1.NodeInternalIP })
+	own := nodeaddress.Of(node)
 	pods, err := netip.ParsePrefix(node.Spec.PodCIDR)
-	if i < 0 || err != nil {
+	if own == "" || err != nil {
 		return "", nil
 	}
-	own, listens, shadowed := node.Status.Addresses[i].Address, false, false
+	listens, shadowed := false, false
 	for _, port := range needed {
 		at := slices.IndexFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool { return c.Type == port.Condition() })
 		if at < 0 {

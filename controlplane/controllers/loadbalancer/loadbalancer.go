@@ -22,6 +22,7 @@ import (
 	"coracle/controlplane/plan"
 	"coracle/controlplane/view"
 	"coracle/internal/ingressport"
+	"coracle/internal/nodeaddress"
 	"coracle/proto"
 )
 
@@ -38,10 +39,12 @@ type socket struct {
 // systemSockets would lock users out of their machines, or nodes out of the cluster.
 var systemSockets = map[socket]string{
 	{"", 22, corev1.ProtocolTCP}:                "SSH",
-	{"", 2380, corev1.ProtocolTCP}:              "the store",
 	{"", 4789, corev1.ProtocolUDP}:              "the pod network",
 	{"", 6443, corev1.ProtocolTCP}:              "the API",
 	{"", proto.GatewayPort, corev1.ProtocolTCP}: "the agents' connections",
+	{"", 6445, corev1.ProtocolTCP}:              "the other servers",
+	{"", 6446, corev1.ProtocolTCP}:              "a server's metrics",
+	{"", proto.ScrapePort, corev1.ProtocolTCP}:  "a node's metrics",
 }
 
 // public is the Services that hold a port of the nodes, want one, or did.
@@ -169,9 +172,9 @@ func nodeAddresses(r *view.Reader, service *corev1.Service) []string {
 	var addresses []string
 	for _, node := range view.All[*corev1.Node](r) {
 		_, excluded := node.Labels[corev1.LabelNodeExcludeBalancers]
-		i := slices.IndexFunc(node.Status.Addresses, func(a corev1.NodeAddress) bool { return a.Type == corev1.NodeInternalIP })
-		if i >= 0 && !excluded && podstate.NodeReady(node) && (len(serving) == 0 || serving[node.Name]) {
-			addresses = append(addresses, node.Status.Addresses[i].Address)
+		address := nodeaddress.Of(node)
+		if address != "" && !excluded && podstate.NodeReady(node) && (len(serving) == 0 || serving[node.Name]) {
+			addresses = append(addresses, address)
 		}
 	}
 	return addresses

@@ -3,25 +3,18 @@
 package podstate
 
 import (
-	"slices"
-
 	corev1 "k8s.io/api/core/v1"
+
+	"coracle/internal/podcondition"
 )
 
 // Condition returns the pod's condition of that type, or nil.
 func Condition(pod *corev1.Pod, kind corev1.PodConditionType) *corev1.PodCondition {
-	i := slices.IndexFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == kind })
-	if i < 0 {
-		return nil
-	}
-	return &pod.Status.Conditions[i]
+	return podcondition.Find(&pod.Status, kind)
 }
 
 // Ready reports whether the pod's Ready condition is true.
-func Ready(pod *corev1.Pod) bool {
-	ready := Condition(pod, corev1.PodReady)
-	return ready != nil && ready.Status == corev1.ConditionTrue
-}
+func Ready(pod *corev1.Pod) bool { return podcondition.Holds(pod, corev1.PodReady) }
 
 // Finished reports whether the pod has succeeded or failed, for good.
 func Finished(pod *corev1.Pod) bool {

@@ -28,19 +28,22 @@ const Overdue = "it exceeded its progress deadline"
 // NoteWhole records when a revision is wholly available, which makes it one to go back to.
 // A lone pod is whole before it has had time to crash, so that is taken back if all the pods restart
 // soon after, unless there is no earlier revision to prefer.
-// It lists the pods only then, because reading them wakes the caller for their every change.
-func NoteWhole(judge podset.Judge, workload view.Object, revision int64, notes *annotations.Notes, whole bool, list func() []*corev1.Pod) {
-	shaky := func() bool {
-		pods := list()
-		steady := func(pod *corev1.Pod) bool { return podset.Restarts(pod) == 0 }
-		return revision > 1 && len(pods) > 0 && !slices.ContainsFunc(pods, steady) && !soak.Passed(judge, workload, revision, pods)
+func NoteWhole(judge podset.Judge, workload view.Object, revision int64, notes *annotations.Notes, whole bool, pods []*corev1.Pod) {
+	if !Undecided(judge.Pass.Now, *notes, whole) {
+		return
 	}
-	switch now := judge.Pass.Now; {
-	case notes.Whole.IsZero() && whole && !shaky():
-		notes.Whole, notes.Proven = now.Truncate(time.Second), true
-	case now.Before(notes.Whole.Add(soak.Period+time.Second)) && shaky(): // Whole is rounded down
+	steady := func(pod *corev1.Pod) bool { return podset.Restarts(pod) == 0 }
+	switch shaky := revision > 1 && len(pods) > 0 && !slices.ContainsFunc(pods, steady) && !soak.Passed(judge, workload, revision, pods); {
+	case notes.Whole.IsZero() && !shaky:
+		notes.Whole, notes.Proven = judge.Pass.Now.Truncate(time.Second), true
+	case !notes.Whole.IsZero() && shaky:
 		notes.Whole, notes.Proven = time.Time{}, false
 	}
+}
+
+// Undecided reports whether NoteWhole has anything to decide.
+func Undecided(now time.Time, notes annotations.Notes, whole bool) bool {
+	return notes.Whole.IsZero() && whole || now.Before(notes.Whole.Add(soak.Period+time.Second)) // Whole is rounded down
 }
 
 // Watching reports whether a fault of the workload's latest revision would be undone.

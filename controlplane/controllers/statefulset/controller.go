@@ -70,7 +70,7 @@ func planSet(pass plan.Pass, set *appsv1.StatefulSet) (p plan.Plan) {
 		}
 		want := r.end - r.first
 		whole := want > 0 && status.CurrentRevision == r.update.Name && int(min(status.UpdatedReplicas, status.AvailableReplicas)) == want
-		rollback.NoteWhole(r.Judge, set, r.update.Revision, &history.Notes, whole, func() []*corev1.Pod { return updated })
+		rollback.NoteWhole(r.Judge, set, r.update.Revision, &history.Notes, whole, updated)
 		r.advanceCanary(&history.Notes, updated)
 		history.Save(&p)
 		r.converge()

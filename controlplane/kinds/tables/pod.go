@@ -10,6 +10,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
+
+	"coracle/internal/podcondition"
 )
 
 // Pods is the table of pods.
@@ -43,7 +45,7 @@ func podReadiness(pod *corev1.Pod) string {
 		}
 	}
 	// A silent node's last word on its containers is out of date.
-	stale := condition(pod, corev1.PodReady).Reason == "NodeNotReady"
+	stale := podcondition.Of(pod, corev1.PodReady).Reason == "NodeNotReady"
 	for _, status := range lastingStatuses(pod) {
 		if status.Ready && status.State.Running != nil && !stale {
 			ready++
@@ -56,7 +58,7 @@ func podReadiness(pod *corev1.Pod) string {
 // pod up, and afterwards those of the containers that last.
 func podRestarts(pod *corev1.Pod) string {
 	statuses := lastingStatuses(pod)
-	if blocker := blockingInit(pod); blocker >= 0 && !holds(pod, corev1.PodInitialized) {
+	if blocker := blockingInit(pod); blocker >= 0 && !podcondition.Holds(pod, corev1.PodInitialized) {
 		statuses = pod.Status.InitContainerStatuses[:blocker+1]
 	}
 	var count int
@@ -84,12 +86,12 @@ func podStatus(pod *corev1.Pod) string {
 		}
 	}
 	overall := cmp.Or(pod.Status.Reason, string(pod.Status.Phase))
-	if condition(pod, corev1.PodScheduled).Reason == corev1.PodReasonSchedulingGated {
+	if podcondition.Of(pod, corev1.PodScheduled).Reason == corev1.PodReasonSchedulingGated {
 		overall = corev1.PodReasonSchedulingGated
 	}
 	if blocker := blockingInit(pod); blocker >= 0 {
 		overall = "Init:" + initStatus(pod, blocker)
-		if !holds(pod, corev1.PodInitialized) {
+		if !podcondition.Holds(pod, corev1.PodInitialized) {
 			return overall
 		}
 	}
@@ -119,7 +121,7 @@ func containersStatus(pod *corev1.Pod) string {
 	switch {
 	case first != "Completed":
 		return first
-	case serving && holds(pod, corev1.PodReady):
+	case serving && podcondition.Holds(pod, corev1.PodReady):
 		return "Running"
 	case serving:
 		return cmp.Or(failure, "NotReady")
@@ -174,22 +176,9 @@ func readinessGates(pod *corev1.Pod) string {
 	}
 	open := 0
 	for _, gate := range pod.Spec.ReadinessGates {
-		if holds(pod, gate.ConditionType) {
+		if podcondition.Holds(pod, gate.ConditionType) {
 			open++
 		}
 	}
 	return fmt.Sprintf("%d/%d", open, len(pod.Spec.ReadinessGates))
-}
-
-func condition(pod *corev1.Pod, conditionType corev1.PodConditionType) corev1.PodCondition {
-	for _, c := range pod.Status.Conditions {
-		if c.Type == conditionType {
-			return c
-		}
-	}
-	return corev1.PodCondition{}
-}
-
-func holds(pod *corev1.Pod, conditionType corev1.PodConditionType) bool {
-	return condition(pod, conditionType).Status == corev1.ConditionTrue
 }
