@@ -23,6 +23,17 @@ type Node struct {
 	DataDir, RunDir, VolumeRoot string
 }
 
+// CheckRunDir refuses a folder that holds things but no agent's record, such as /run, since Remove would clear it.
+func CheckRunDir(dir string) error {
+	if _, err := os.Stat(switchRecord(dir)); err == nil {
+		return nil
+	}
+	if entries, _ := os.ReadDir(dir); len(entries) > 0 {
+		return fmt.Errorf("%s is not an agent's run folder; give the --run-dir that the agent had", dir)
+	}
+	return nil
+}
+
 // Remove goes on past a step that fails, and returns every failure.
 func (n Node) Remove(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"os"
 	"path/filepath"
 
@@ -37,10 +36,9 @@ func Open(ctx context.Context, out io.Writer) (*Machine, error) {
 	if err := cmp.Or(serverErr, nodeErr); err != nil {
 		return nil, err
 	}
-	// An abstract socket is a lock that leaves no file behind.
-	lock, err := net.Listen("unix", "@coracle-machine")
+	lock, err := takeLock(lockFile)
 	if err != nil {
-		return nil, fmt.Errorf("another init, join or reset is running (%w); wait for it", err)
+		return nil, err
 	}
 	return &Machine{Closer: lock, out: out, enabled: roles{server, node}, was: roles{
 		server: exists(filepath.Join(settings.ServerDir, "etcd")),
