@@ -44,7 +44,6 @@ func prepareJob(job, old *batchv1.Job) {
 		return
 	}
 	template, uid := &job.Spec.Template.ObjectMeta, string(job.UID)
-	mirrored := maps.Equal(job.Labels, template.Labels)
 	for label, value := range map[string]string{
 		batchv1.ControllerUidLabel: uid, "controller-uid": uid, batchv1.JobNameLabel: job.Name, "job-name": job.Name,
 	} {
@@ -52,7 +51,7 @@ func prepareJob(job, old *batchv1.Job) {
 			metav1.SetMetaDataLabel(template, label, value)
 		}
 	}
-	if mirrored {
+	if len(job.Labels) == 0 {
 		job.Labels = maps.Clone(template.Labels)
 	}
 	if job.Spec.Selector == nil {

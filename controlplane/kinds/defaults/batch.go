@@ -11,7 +11,10 @@ import (
 func Job(job *batchv1.Job) {
 	spec := &job.Spec
 	jobSpec(spec)
-	labels(&job.Labels, spec.Template.Labels)
+	if len(job.Labels) == 0 {
+		// One map for both, so that a Job with no labels of its own also gets those that its template is given.
+		job.Labels = spec.Template.Labels
+	}
 	if spec.Parallelism == nil {
 		pointer(&spec.Completions, 1)
 	}
