@@ -25,7 +25,7 @@ func kernel(plan addressing.Plan) findings {
 	var faults findings
 	if overlay, err := unix.Fsopen("overlay", unix.FSOPEN_CLOEXEC); err == nil {
 		unix.Close(overlay)
-	} else if err == unix.ENODEV { //nolint:errorlint // a bare errno
+	} else if err == unix.ENODEV {
 		faults = lacks(preflight.Fatal, "overlay", "images", err)
 	}
 	err := podlink.InScratchNamespace(func() error {

@@ -32,7 +32,7 @@ type run struct {
 
 func measure(ctx context.Context, nodes int) []figure {
 	r := &run{nodes: nodes, fleet: fleet{marked: make(chan struct{}, 1)}}
-	defer r.cluster.stop()
+	defer r.stop()
 	ctx, stop := context.WithCancel(ctx)
 	defer r.running.Wait()
 	defer stop()

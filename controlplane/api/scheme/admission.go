@@ -15,7 +15,7 @@ import (
 
 // ForAdmission is how webhooks and policies get an object in the version that they ask for.
 var ForAdmission = &admission.RuntimeObjectInterfaces{
-	ObjectCreater: Scheme, ObjectTyper: Scheme, ObjectDefaulter: Scheme, //nolint:misspell // the library's name
+	ObjectCreater: Scheme, ObjectTyper: Scheme, ObjectDefaulter: Scheme,
 	ObjectConvertor: copying{Scheme}, EquivalentResourceMapper: equivalents{},
 }
 
