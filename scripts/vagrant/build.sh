@@ -7,7 +7,7 @@ apt-get update -qq
 apt-get install -y -qq -o DPkg::Lock::Timeout=600 --no-install-recommends golang-go ca-certificates >/dev/null
 
 # The distribution's Go is too old to build Coracle, but it can fetch a newer one, and checks its sum.
-version=$(awk '$1 == "go" || $1 == "toolchain" { sub(/^go/, "", $2); version = $2 } END { print version }' go.mod)
+version=$(awk '$1 == "go" || $1 == "toolchain" { gsub(/^go|\r/, "", $2); version = $2 } END { print version }' go.mod)
 toolchain=golang.org/toolchain@v0.0.1-go$version.linux-$(dpkg --print-architecture)
 echo "Fetching Go $version"
 folder=$(cd / && go mod download "$toolchain" && go env GOMODCACHE)/$toolchain

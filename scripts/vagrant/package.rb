@@ -1,4 +1,6 @@
 require "fileutils"
+require "rubygems/package"
+require "tmpdir"
 require "vagrant/util/platform"
 require "vagrant/util/subprocess"
 require "vagrant/util/which"
@@ -32,9 +34,12 @@ module Coracle
       machine.ui.output("dist/ has no package, so this machine will build one. It takes several minutes, once.")
       machine.action(:up)
       builder = Guest.new(machine)
-      builder.with(*sources) do
-        builder.run("bash", "scripts/vagrant/build.sh", *platforms)
-        fetch(builder)
+      Dir.mktmpdir do |folder|
+        builder.with(archive_source(File.join(folder, "source.tar")), File.join(__dir__, "build.sh")) do
+          builder.run("tar", "-xmf", "source.tar")
+          builder.run("bash", "build.sh", *platforms)
+          fetch(builder)
+        end
       end
     ensure
       machine.action(:destroy, force_confirm_destroy: true)
@@ -42,8 +47,17 @@ module Coracle
 
     private
 
-    def sources
-      (Dir.glob("*", base: @root) - NOT_SOURCE).map { |name| File.join(@root, name) }
+    # Vagrant would open a session for each of a folder's files, and take minutes over it.
+    def archive_source(path)
+      names = Dir.glob("**/*", base: @root).reject { |name| NOT_SOURCE.include?(name.split("/").first) }
+      File.open(path, "wb") do |file|
+        Gem::Package::TarWriter.new(file) do |tar|
+          names.select { |name| File.file?(File.join(@root, name)) }.each do |name|
+            tar.add_file(name, 0o644) { |entry| IO.copy_stream(File.join(@root, name), entry) }
+          end
+        end
+      end
+      path
     end
 
     # The laptop gets the `coracle` command too, for `coracle chaos` and `coracle kubectl`.

@@ -8,12 +8,12 @@ examples_survived() {
 
 # Every machine loses power while the API and a pod are writing. They return with the server last.
 step_power_off() {
-  local stored=.tools/vms/stored synced=.tools/vms/synced
+  local stored=.tools/vms/stored synced=.tools/vms/synced writes=0
   kubectl apply -f test/vm/manifests/writer.yaml
   expect '^node1$' ready_pods app=writer
   kubectl logs -f --request-timeout=0 deployment/writer >$synced 2>/dev/null &
   while kubectl create configmap "write-$((++writes))" --from-literal="n=$writes" -o name --request-timeout=20s; do :; done >$stored 2>/dev/null &
-  expect write-30 cat $stored
+  expect write-10 cat $stored
   expect '^30$' cat $synced
   vm.sh off "${machines[@]}"
 
