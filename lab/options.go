@@ -50,7 +50,7 @@ type flaggedRange struct {
 }
 
 func (r Ranges) flagged() []flaggedRange {
-	return []flaggedRange{{"--host-range", r.Hosts, 24}, {"--pod-range", r.Pods, 24}, {"--service-range", r.Services, 28}}
+	return []flaggedRange{{"--host-range", r.Hosts, 24}, {"--pod-range", r.Pods, 24}, {"--service-range", r.Services, 24}}
 }
 
 func (o Options) validate() error {

@@ -12,6 +12,7 @@ import (
 	"coracle/controlplane/reports"
 	"coracle/controlplane/view"
 	"coracle/internal/localvolume"
+	"coracle/internal/nodeaddress"
 	"coracle/internal/podrefs"
 	"coracle/proto"
 )
@@ -106,17 +107,12 @@ func podRows(r *view.Reader, node string) rows {
 
 func peerRows(r *view.Reader, subject view.Key) rows {
 	node := view.Get[*corev1.Node](r, "", subject.Name)
-	if node == nil || node.Spec.PodCIDR == "" {
+	if node == nil || node.Spec.PodCIDR == "" || nodeaddress.Of(node) == "" {
 		return nil
 	}
-	for _, address := range node.Status.Addresses {
-		if address.Type == corev1.NodeInternalIP {
-			silent := view.Get[*reports.Silence](r, "", node.Name) != nil
-			peer := &proto.Peer{Name: node.Name, Address: address.Address, PodRange: node.Spec.PodCIDR, Ready: podstate.NodeReady(node) && !silent, Silent: silent}
-			return rows{subject.String(): &proto.Entry{Value: &proto.Entry_Peer{Peer: peer}}}
-		}
-	}
-	return nil
+	silent := view.Get[*reports.Silence](r, "", node.Name) != nil
+	peer := &proto.Peer{Name: node.Name, Address: nodeaddress.Of(node), PodRange: node.Spec.PodCIDR, Ready: podstate.NodeReady(node) && !silent, Silent: silent}
+	return rows{subject.String(): &proto.Entry{Value: &proto.Entry_Peer{Peer: peer}}}
 }
 
 func archiveRows(r *view.Reader, subject view.Key) rows {
