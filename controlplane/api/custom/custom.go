@@ -23,6 +23,7 @@ import (
 	"coracle/controlplane/api/podproxy"
 	"coracle/controlplane/store"
 	"coracle/controlplane/view"
+	"coracle/controlplane/waiting"
 )
 
 // lastEvents is how long a watch outlives its definition, to deliver the deletions that came before.
@@ -69,6 +70,9 @@ func (r *Resources) Serve(w http.ResponseWriter, req *http.Request) (served bool
 		defer cancel()
 		defer context.AfterFunc(e.valid, cancel)()
 		req = req.WithContext(ctx)
+	}
+	if conversion := e.crd.Spec.Conversion; conversion != nil && conversion.Webhook != nil {
+		waiting.Begin(req.Context()) // the library calls it without the request's context
 	}
 	e.serve(w, req, info.APIVersion)
 	return true
