@@ -56,6 +56,7 @@ func evaluate[T any](tab context.Context, format string, args ...any) T {
 func (r *run) timeDashboard(ctx context.Context) {
 	dashboard := r.coracle(ctx, "dashboard")
 	printed := bufio.NewReader(must(dashboard.StdoutPipe()))
+	dashboard.Stderr = os.Stderr
 	check(dashboard.Start())
 	defer func() { _, _ = dashboard.Process.Kill(), dashboard.Wait() }()
 	tab, stop, err := browser.Start(ctx)

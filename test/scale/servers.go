@@ -37,7 +37,7 @@ func (c *cluster) file(server int, name string) string {
 
 func (c *cluster) start(ctx context.Context) {
 	c.dir = must(os.MkdirTemp("/var/tmp", "coracle-scale"))
-	shell("ip link add hub type bridge; ip address add 192.0.2.1/24 dev hub; ip link set hub up")
+	shell("ip link set lo up; ip link add hub type bridge; ip address add 192.0.2.1/24 dev hub; ip link set hub up")
 	for n := range *serverCount {
 		args := []string{"--address", address(n), "--data-dir", c.file(n, ""), "--pod-range", "10.240.0.0/12"}
 		if n > 0 {
