@@ -1,5 +1,5 @@
 let span = live ? 120000 : Infinity;
-const margin = { left: 62, right: 64, top: 24, gap: 28, bottom: 20 };
+const margin = { left: 62, right: 80, top: 24, gap: 28, bottom: 20 };
 const namedLines = 6;
 const dashes = ["", "6 3", "2 3", "9 3 2 3", "12 4", "1 5"];
 
