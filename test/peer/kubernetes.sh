@@ -225,11 +225,13 @@ down() {
   rm -rf --one-file-system "$state"
 }
 
+ports_free() { [[ -z $(run ss -Htln '( sport = :2379 or sport = :2380 or sport = :6443 )') ]]; }
+
 test_empty() { [[ -z $(ip netns pids "$1") ]]; }
 
 case ${1:-} in
   up | run | down | boot | import) "$@" ;;
-  stop-server) stop etcd && stop apiserver ;;
+  stop-server) stop etcd && stop apiserver && await ports_free ;;
   start-server) start_server ;;
   kill) power_off "$2" ;;
   *) sed -n '2,14s/^# \?//p' "$self" >&2; exit 2 ;;
