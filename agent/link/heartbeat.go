@@ -13,6 +13,9 @@ import (
 // patienceInBeats is how long an echo may take before the server counts as gone.
 const patienceInBeats = 6
 
+// In a large cluster a late echo mostly means a busy server, which every node's asking would swamp.
+const nodesPerExtraBeat = 200
+
 var (
 	errNoEcho = errors.New("the server does not answer heartbeats")
 	errMoved  = errors.New("another server is the active one")
@@ -68,7 +71,7 @@ func (l *Link) lookForSuccessor(ctx context.Context, server string, identity *tl
 		return func() {}
 	}
 	ctx, cancel := context.WithCancel(ctx)
-	late := time.AfterFunc(intervalOf(last), func() {
+	late := time.AfterFunc(intervalOf(last)*time.Duration(1+l.peers.Load()/nodesPerExtraBeat), func() {
 		for ; ctx.Err() == nil; pause(ctx, askAgain) {
 			active, err := l.findActive(ctx, identity)
 			if err == nil && (active.server != server || !slices.Equal(active.echo.GetServers(), last.GetServers())) {

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
@@ -29,6 +30,7 @@ type Table struct {
 	pods      map[types.UID]struct{}
 	shared    map[string]*proto.Entry              // all else, by key
 	services  map[string]map[string]*proto.Service // by namespace, then key
+	peers     atomic.Int64                         // how many shared holds; heartbeats read it without the lock
 	ingresses map[string]*proto.Entry              // those of shared
 	routes    Routes
 	policies  isolation.Update
@@ -65,6 +67,7 @@ func (t *Table) apply(update *proto.Update) error {
 		t.settings, t.routes, t.policies = update.GetSettings(), newRoutes(true), newPolicies(true)
 		t.objects, t.pods = map[string]any{}, map[types.UID]struct{}{}
 		t.ingresses = map[string]*proto.Entry{}
+		t.peers.Store(0)
 		t.shared, t.services = map[string]*proto.Entry{}, map[string]map[string]*proto.Service{}
 		for _, changed := range []wakeup.Signal{t.PodsChanged, t.RoutesChanged, t.PoliciesChanged, t.ArchivesChanged, t.DiscardedChanged} {
 			changed.Raise()
@@ -118,6 +121,11 @@ func (t *Table) setObject(key string, object any) {
 
 func (t *Table) setShared(entry *proto.Entry, decoded any) {
 	key, known := entry.GetKey(), entry
+	if was, is := t.shared[key].GetPeer() != nil, entry.GetPeer() != nil; is && !was {
+		t.peers.Add(1)
+	} else if was && !is {
+		t.peers.Add(-1)
+	}
 	if entry.GetValue() == nil {
 		known = t.shared[key]
 		delete(t.shared, key)
