@@ -40,10 +40,12 @@ test-containerd2: root
 	containerd --version | grep ' v\?2\.'
 	$(E2E)
 
-# A node falls back on runc when it finds no crun, so crun is hidden in a mount namespace.
+# A node falls back on runc when crun does not run, and a lab's hosts have the caller's PATH.
+test-runc: export PATH := $(CURDIR)/.tools/no-crun:$(PATH)
 test-runc: root
 	@scripts/install.sh test
-	unshare --mount sh -ec 'for crun in $$(which -a crun); do mount --bind /dev/null "$$crun"; done; exec "$$@"' - $(E2E)
+	mkdir -p .tools/no-crun && ln -sf /bin/false .tools/no-crun/crun
+	$(E2E)
 
 .PHONY: rollouts
 rollouts: root

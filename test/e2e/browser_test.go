@@ -27,7 +27,7 @@ var tabs sync.Map // a context for each script that has opened a page
 
 func init() { commands["browser"] = useBrowser }
 
-var keys = strings.NewReplacer("Tab", kb.Tab, "Enter", kb.Enter, "Escape", kb.Escape, "Right", kb.ArrowRight, "Down", kb.ArrowDown)
+var keys = strings.NewReplacer("Tab", kb.Tab, "Enter", kb.Enter, "Escape", kb.Escape, "Up", kb.ArrowUp)
 
 // useBrowser drives Chromium. A script fails if its page logs an error.
 //
