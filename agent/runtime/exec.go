@@ -92,6 +92,7 @@ func (r *Runtime) Exec(ctx context.Context, id string, command []string, streams
 	outputs.Go(func() { drain(streams.Stdout, pipes.stdout) })
 	outputs.Go(func() { drain(streams.Stderr, pipes.stderr) })
 	if streams.TTY {
+		// crun 1.8 ignores the spec's size for a command.
 		p.setSize(ctx, streams.Size)
 		go p.resize(ctx, streams.Resizes)
 	}

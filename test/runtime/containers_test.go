@@ -169,14 +169,14 @@ func testTerminal(t *testing.T, n *node) {
 	sizes := make(chan runtime.Size)
 	screen, output := io.Pipe()
 	go func() {
-		_, err := n.Exec(t.Context(), id, []string{"sh", "-c", `stty size; until [ "$(stty size)" = "50 120" ]; do sleep 0.02; done; echo resized`},
+		_, err := n.Exec(t.Context(), id, []string{"sh", "-c", `await() { until [ "$(stty size 2>&1)" = "$1" ]; do sleep 0.02; done; echo "$1"; }; await "24 80"; await "50 120"`},
 			runtime.Streams{Stdout: output, TTY: true, Size: runtime.Size{Width: 80, Height: 24}, Resizes: sizes})
 		output.CloseWithError(err)
 	}()
 	first := make([]byte, len("24 80\r\n"))
 	must(io.ReadFull(screen, first))
 	sizes <- runtime.Size{Width: 120, Height: 50}
-	expect(t, "screen", string(first)+string(must(io.ReadAll(screen))), "24 80\r\nresized\r\n")
+	expect(t, "screen", string(first)+string(must(io.ReadAll(screen))), "24 80\r\n50 120\r\n")
 }
 
 func testSeccomp(t *testing.T, n *node) {
