@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"slices"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
@@ -39,10 +40,16 @@ func (n Note) Write(ctx context.Context, value []byte) error {
 // Changed returns a channel that is closed when the value may have changed, or ctx ends.
 func (n Note) Changed(ctx context.Context) <-chan struct{} {
 	ctx, changed := context.WithCancel(ctx)
-	changes := n.store.client.Watch(ctx, n.key)
+	after := n.store.Revision()
 	go func() {
-		<-changes
-		changed()
+		defer changed()
+		for {
+			events, err := n.store.Changes(ctx, after)
+			if err != nil || slices.ContainsFunc(events, func(event *clientv3.Event) bool { return string(event.Kv.Key) == n.key }) {
+				return
+			}
+			after = lastRevision(events)
+		}
 	}()
 	return ctx.Done()
 }

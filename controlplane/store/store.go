@@ -18,7 +18,7 @@ import (
 	"coracle/internal/wakeup"
 )
 
-// Store is one member of etcd. Watches and Changes advance only while Run runs.
+// Store is one member of etcd. Changes advances only while Run runs.
 type Store struct {
 	log     *slog.Logger
 	dir     string
@@ -68,10 +68,9 @@ func (s *Store) connect() {
 	s.client = &kubernetes.Client{Client: v3client.New(s.member)}
 	s.client.Kubernetes = s.client
 	s.client.KV = clientv3.NewKVFromKVClient(newGuard(s), s.client.Client)
-	s.client.Watcher = watcher{s.client.Watcher, s.journal}
 }
 
-// Run feeds the watches and compacts the history until ctx ends or etcd stops.
+// Run feeds the journal and compacts the history until ctx ends or etcd stops.
 func (s *Store) Run(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return s.journal.run(ctx) })
@@ -99,7 +98,7 @@ func (s *Store) Close() {
 	}
 }
 
-// Client reaches etcd without a network. Its keys must sort before "~".
+// Client reaches etcd without a network. Its keys must sort before "~". To watch, use Changes.
 func (s *Store) Client() *kubernetes.Client { return s.client }
 
 // Revision is that of the last write, and at least that of every one acknowledged here.

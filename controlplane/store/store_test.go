@@ -90,13 +90,13 @@ func TestAFolderInUseOrOfANewerFormatIsRefused(t *testing.T) {
 	}
 }
 
-// Watches start at random revisions, in the journal and before it, and are read late.
-func TestAWatchMissesAndRepeatsNothing(t *testing.T) {
+// Readers start at random revisions, in the journal and before it.
+func TestChangesMissAndRepeatNothing(t *testing.T) {
 	t.Parallel()
 	s, _ := open(t, t.TempDir())
 	random, first := rand.New(rand.NewPCG(1, 2)), s.Revision()+1
-	var history []string // by revision from first; empty where the watched keys did not change
-	values, watches := map[string]string{}, map[clientv3.WatchChan]int{}
+	var history []string // by revision from first
+	values := map[string]string{}
 	for i := range 200 {
 		key, value := fmt.Sprint("ab"[random.IntN(2):][:1], random.IntN(3)), fmt.Sprintf("%03d", i)
 		if values[key] != "" && random.IntN(4) == 0 {
@@ -107,23 +107,24 @@ func TestAWatchMissesAndRepeatsNothing(t *testing.T) {
 		} else {
 			put(t, s, key, value+strings.Repeat(" ", random.IntN(60_000)))
 		}
-		history = append(history, "")
-		if key[0] == 'a' {
-			history[i] = fmt.Sprint(key, ":", values[key], ">", value)
-		}
-		if values[key] = value; i%10 == 0 {
-			from := random.IntN(i + 1)
-			watches[s.client.Watch(t.Context(), "a", clientv3.WithPrefix(), clientv3.WithRev(first+int64(from)))] = from
-		}
+		history = append(history, fmt.Sprint(key, ":", values[key], ">", value))
+		values[key] = value
 	}
 	var readers sync.WaitGroup
-	for watch, from := range watches {
+	for range 20 {
+		from := random.IntN(len(history))
 		readers.Go(func() {
 			want, got := strings.Join(history[from:], ""), ""
-			for len(got) < len(want) {
-				for _, e := range (<-watch).Events {
+			for after := first + int64(from) - 1; len(got) < len(want); {
+				events, err := s.Changes(t.Context(), after)
+				if err != nil {
+					t.Error(err)
+					return
+				}
+				for _, e := range events {
 					got += fmt.Sprintf("%s:%.3s>%.3s", e.Kv.Key, e.PrevKv.GetValue(), e.Kv.Value)
 				}
+				after = lastRevision(events)
 			}
 			if got != want {
 				t.Errorf("from %d: got %s, want %s", from, got, want)

@@ -3,7 +3,7 @@ package registry
 import (
 	"context"
 	"errors"
-	"fmt"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -19,6 +19,7 @@ import (
 	"k8s.io/apiserver/pkg/util/dryrun"
 
 	"coracle/controlplane/api/scheme"
+	"coracle/controlplane/api/watches"
 	"coracle/controlplane/kinds"
 	"coracle/controlplane/store"
 )
@@ -26,7 +27,7 @@ import (
 // A backend keeps one kind in etcd, with no cache in between.
 type backend struct {
 	storage.Interface
-	store *store.Store
+	watches *watches.Source
 }
 
 func newBackend(etcd *store.Store, kind *kinds.Kind) (genericregistry.DryRunnableStorage, error) {
@@ -40,20 +41,12 @@ func NewStorage(etcd *store.Store, codec runtime.Codec, newObject, newList func(
 	versioner := storage.APIObjectVersioner{}
 	raw, err := etcd3.New(etcd.Client(), nil, codec, newObject, newList, scheme.StorageRoot, prefix, resource, identity.NewEncryptCheckTransformer(),
 		etcd3.NewDefaultLeaseManagerConfig(), etcd3.NewDefaultDecoder(codec, versioner), versioner)
-	return backend{raw, etcd}, err
+	root := strings.TrimSuffix(scheme.StorageRoot, "/")
+	return backend{raw, &watches.Source{Store: etcd, Storage: raw, Root: root, Codec: codec, New: newObject, NewList: newList}}, err
 }
 
 func (b backend) Watch(ctx context.Context, key string, options storage.ListOptions) (watch.Interface, error) {
-	from, err := b.Versioner().ParseResourceVersion(options.ResourceVersion)
-	if err != nil {
-		return nil, apierrors.NewBadRequest(err.Error())
-	}
-	// A client from before a restore would otherwise miss every change up to its revision.
-	if from > uint64(b.store.Revision()) {
-		return nil, apierrors.NewResourceExpired(fmt.Sprintf("resource version %d is ahead of this cluster's; list again", from))
-	}
-	options.ProgressNotify = options.Predicate.AllowWatchBookmarks
-	return b.Interface.Watch(ctx, key, options)
+	return b.watches.Watch(ctx, key, options)
 }
 
 func (b backend) Create(ctx context.Context, key string, object, out runtime.Object, ttl uint64) error {
