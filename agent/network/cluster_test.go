@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"coracle/agent/network"
+	"coracle/internal/must"
 	"coracle/proto"
 )
 
@@ -34,12 +35,12 @@ type host struct {
 func (h *host) do(work func()) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	home := must(os.Open("/proc/thread-self/ns/net"))
+	home := must.Get(os.Open("/proc/thread-self/ns/net"))
 	defer home.Close()
-	there := must(os.Open(h.path))
+	there := must.Get(os.Open(h.path))
 	defer there.Close()
-	check(unix.Setns(int(there.Fd()), unix.CLONE_NEWNET))
-	defer func() { check(unix.Setns(int(home.Fd()), unix.CLONE_NEWNET)) }()
+	must.Do(unix.Setns(int(there.Fd()), unix.CLONE_NEWNET))
+	defer func() { must.Do(unix.Setns(int(home.Fd()), unix.CLONE_NEWNET)) }()
 	work()
 }
 
@@ -87,8 +88,8 @@ func newCluster(t *testing.T, size int) *cluster {
 func newHosts(t *testing.T, size int) *cluster {
 	t.Parallel()
 	c := &cluster{t: t, dir: t.TempDir(), services: map[string]*proto.Service{}}
-	check(unix.Mount("tmpfs", c.dir, "tmpfs", 0, ""))
-	t.Cleanup(func() { check(unix.Unmount(c.dir, unix.MNT_DETACH)) })
+	must.Do(unix.Mount("tmpfs", c.dir, "tmpfs", 0, ""))
+	t.Cleanup(func() { must.Do(unix.Unmount(c.dir, unix.MNT_DETACH)) })
 	c.router = c.newHost("router", "192.168.1.254")
 	c.router.sh(`echo 1 >/proc/sys/net/ipv4/ip_forward
 		for i in 1 2; do ip link add br$i up type bridge; ip addr add 192.168.$i.254/24 dev br$i; done`)
@@ -110,8 +111,8 @@ func newHosts(t *testing.T, size int) *cluster {
 
 func (c *cluster) newHost(name, ip string) *host {
 	h := &host{t: c.t, name: name, ip: netip.MustParseAddr(ip), path: filepath.Join(c.dir, name+".netns")}
-	check(os.WriteFile(h.path, nil, 0o600))
-	check(exec.Command("unshare", "--net="+h.path, "ip", "link", "set", "lo", "up").Run())
+	must.Do(os.WriteFile(h.path, nil, 0o600))
+	must.Do(exec.Command("unshare", "--net="+h.path, "ip", "link", "set", "lo", "up").Run())
 	return h
 }
 
@@ -119,8 +120,8 @@ func (c *cluster) newHost(name, ip string) *host {
 func (n *node) launch() error {
 	n.process = exec.Command("/proc/self/exe")
 	n.process.Env, n.process.Stderr = append(os.Environ(), agentVariable+"=1"), n.t.Output()
-	n.agent = jsonrpc.NewClient(pipes{must(n.process.StdoutPipe()), must(n.process.StdinPipe())})
-	n.do(func() { check(n.process.Start()) })
+	n.agent = jsonrpc.NewClient(pipes{must.Get(n.process.StdoutPipe()), must.Get(n.process.StdinPipe())})
+	n.do(func() { must.Do(n.process.Start()) })
 	settings := &proto.Settings{PodRange: n.podRange(), ClusterPodRange: "10.244.0.0/16", ServiceRange: "10.96.0.0/16", Domain: "cluster.local"}
 	return n.agent.Call("Agent.Start", Start{Name: n.name, IP: n.ip, RunDir: n.runDir(), Settings: settings}, nil)
 }
@@ -223,15 +224,4 @@ func eventually(t *testing.T, what string, holds func() bool) {
 			t.Fatalf("never true: %s", what)
 		}
 	}
-}
-
-func check(err error) {
-	if err != nil {
-		panic(err)
-	}
-}
-
-func must[T any](value T, err error) T {
-	check(err)
-	return value
 }

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"coracle/agent/network"
+	"coracle/internal/must"
 	"coracle/proto"
 )
 
@@ -31,7 +32,7 @@ func TestARestartDisturbsNoTraffic(t *testing.T) {
 			n.call("Stop", struct{}{}, nil)
 		}
 		n.kill()
-		check(n.launch())
+		must.Do(n.launch())
 		// Until it has a full table, the agent must leave the old one alone.
 		n.call("Apply", network.Update{Services: map[string]*proto.Service{"web": nil}}, nil)
 		client.spreads(clusterIP, servers...)

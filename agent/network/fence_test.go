@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"coracle/agent/network"
+	"coracle/internal/must"
 )
 
 // GateCall is the argument of Agent.Gate.
@@ -66,7 +67,7 @@ func (p *pod) isOpen() {
 func (p *pod) isShut(when string) {
 	p.t.Helper()
 	before := p.node.count("Udp", "NoPorts")
-	conn := must(p.dial("udp", p.node.at(9), deadline))
+	conn := must.Get(p.dial("udp", p.node.at(9), deadline))
 	defer conn.Close()
 	_, _ = conn.Write([]byte("?"))
 	if p.node.answers(p.at(8080)) || p.answers(p.node.cluster.router.at(8080)) || p.node.count("Udp", "NoPorts") != before {
@@ -111,9 +112,9 @@ func TestAGateShutsWithTheAgentDead(t *testing.T) {
 	p := gatedPod(t)
 	p.gate("start", 1, time.Hour)
 	p.gate("point", 1, 0)
-	flow := must(p.dial("udp", p.node.cluster.router.at(8080), deadline))
+	flow := must.Get(p.dial("udp", p.node.cluster.router.at(8080), deadline))
 	defer flow.Close()
-	must(exchange(flow, deadline))
+	must.Get(exchange(flow, deadline))
 	p.gate("start", 2, time.Second)
 	p.gate("point", 2, 0)
 	p.node.kill()
@@ -136,7 +137,7 @@ func TestAGateIsThereBeforeTheLink(t *testing.T) {
 	n.bits = 28
 	n.start()
 	var sender net.PacketConn
-	n.do(func() { sender = must(net.ListenPacket("udp4", ":0")) })
+	n.do(func() { sender = must.Get(net.ListenPacket("udp4", ":0")) })
 	ctx, stop := context.WithCancel(t.Context())
 	var flood sync.WaitGroup
 	defer sender.Close()

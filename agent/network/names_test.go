@@ -12,6 +12,7 @@ import (
 	"github.com/miekg/dns"
 	"golang.org/x/sync/errgroup"
 
+	"coracle/internal/must"
 	"coracle/proto"
 )
 
@@ -20,10 +21,10 @@ const firstNameserver, secondNameserver = "10.96.0.10:53", "10.244.1.254:53"
 // lookUp returns the first address of a name, or the name of the reply's code.
 func (h *host) lookUp(transport, server, name string) string {
 	h.t.Helper()
-	conn := &dns.Conn{Conn: must(h.dial(transport, server, deadline))}
+	conn := &dns.Conn{Conn: must.Get(h.dial(transport, server, deadline))}
 	defer conn.Close()
-	check(conn.SetDeadline(time.Now().Add(deadline)))
-	check(conn.WriteMsg(new(dns.Msg).SetQuestion(name, dns.TypeA)))
+	must.Do(conn.SetDeadline(time.Now().Add(deadline)))
+	must.Do(conn.WriteMsg(new(dns.Msg).SetQuestion(name, dns.TypeA)))
 	reply, err := conn.ReadMsg()
 	if err != nil {
 		h.t.Fatalf("%s asks %s %s for %s: %v", h.name, transport, server, name, err)
@@ -48,12 +49,12 @@ func (n *node) serveStub() {
 	handler := dns.HandlerFunc(func(w dns.ResponseWriter, query *dns.Msg) {
 		reply := new(dns.Msg).SetRcode(query, dns.RcodeNameError)
 		if query.Question[0].Name == "example.com." {
-			reply.Rcode, reply.Answer = dns.RcodeSuccess, []dns.RR{must(dns.NewRR("example.com. A 192.0.2.1"))}
+			reply.Rcode, reply.Answer = dns.RcodeSuccess, []dns.RR{must.Get(dns.NewRR("example.com. A 192.0.2.1"))}
 		}
 		_ = w.WriteMsg(reply)
 	})
 	n.do(func() {
-		packets, streams := must(net.ListenPacket("udp", "127.0.0.53:53")), must(net.Listen("tcp", "127.0.0.53:53"))
+		packets, streams := must.Get(net.ListenPacket("udp", "127.0.0.53:53")), must.Get(net.Listen("tcp", "127.0.0.53:53"))
 		n.t.Cleanup(func() {
 			packets.Close()
 			streams.Close()
@@ -97,7 +98,7 @@ func TestOtherNodesAnswerWhileTheAgentIsDown(t *testing.T) {
 	n := c.nodes[0]
 	client := n.attach("client")
 	c.set(web())
-	check(n.process.Process.Signal(syscall.SIGSTOP))
+	must.Do(n.process.Process.Signal(syscall.SIGSTOP))
 	client.resolves(secondNameserver, "web.default.svc.cluster.local.", "10.96.0.80")
 	n.kill()
 	for range 10 {
@@ -129,7 +130,7 @@ func (h *host) lookUpInParallel(count int) (slowest time.Duration) {
 	all.SetLimit(clients)
 	h.do(func() {
 		for i := range took {
-			conn := &dns.Conn{Conn: must(net.Dial("udp", firstNameserver))}
+			conn := &dns.Conn{Conn: must.Get(net.Dial("udp", firstNameserver))}
 			all.Go(func() (err error) {
 				defer conn.Close()
 				took[i], err = lookUpBoth(conn, "web.default.svc.cluster.local.")

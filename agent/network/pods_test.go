@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"coracle/agent/network"
+	"coracle/internal/must"
 )
 
 func TestPodsReachEachOtherAndTheOutside(t *testing.T) {
@@ -61,7 +62,7 @@ func TestDownloadsCrossMixedMTUs(t *testing.T) {
 	const size = 10 << 20
 	for _, server := range pods {
 		var listener net.Listener
-		server.do(func() { listener = must(net.Listen("tcp4", ":80")) })
+		server.do(func() { listener = must.Get(net.Listen("tcp4", ":80")) })
 		defer listener.Close()
 		go func() {
 			for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
@@ -76,8 +77,8 @@ func TestDownloadsCrossMixedMTUs(t *testing.T) {
 	}
 	for _, client := range pods {
 		for _, server := range pods {
-			conn := must(client.dial("tcp", server.at(80), deadline))
-			check(conn.SetDeadline(time.Now().Add(deadline)))
+			conn := must.Get(client.dial("tcp", server.at(80), deadline))
+			must.Do(conn.SetDeadline(time.Now().Add(deadline)))
 			if n, err := io.Copy(io.Discard, conn); n != size {
 				t.Fatalf("%s got %d bytes from %s: %v", client.name, n, server.name, err)
 			}
@@ -125,7 +126,7 @@ func TestANodeFillsAndEmpties(t *testing.T) {
 			n.agent.Go(method, argument(fmt.Sprint("pod", i)), nil, done)
 		}
 		for range room {
-			check((<-done).Error)
+			must.Do((<-done).Error)
 		}
 	}
 	everyPod("Agent.Attach", func(uid string) any { return network.Pod{UID: uid} })
@@ -146,17 +147,17 @@ func TestAPodCannotUseAnotherAddress(t *testing.T) {
 	n.sh("for f in /proc/sys/net/ipv4/conf/*/rp_filter; do echo 0 >$f; done")
 	liar.sh("ip addr add %s/32 dev eth0", victim.ip)
 	var inbox net.PacketConn
-	witness.do(func() { inbox = must(net.ListenPacket("udp4", ":9")) })
+	witness.do(func() { inbox = must.Get(net.ListenPacket("udp4", ":9")) })
 	defer inbox.Close()
 	liar.do(func() {
 		for _, source := range []*pod{victim, liar} {
-			conn := must(net.DialUDP("udp4", &net.UDPAddr{IP: source.ip.AsSlice()}, &net.UDPAddr{IP: witness.ip.AsSlice(), Port: 9}))
-			must(conn.Write([]byte(source.name)))
+			conn := must.Get(net.DialUDP("udp4", &net.UDPAddr{IP: source.ip.AsSlice()}, &net.UDPAddr{IP: witness.ip.AsSlice(), Port: 9}))
+			must.Get(conn.Write([]byte(source.name)))
 			conn.Close()
 		}
 	})
 	got := make([]byte, 16)
-	check(inbox.SetDeadline(time.Now().Add(deadline)))
+	must.Do(inbox.SetDeadline(time.Now().Add(deadline)))
 	if size, _, err := inbox.ReadFrom(got); string(got[:size]) != "liar" {
 		t.Errorf("the witness first heard from %q: %v", got[:size], err)
 	}
@@ -183,7 +184,7 @@ func TestACrashAtAnyPointLeaksNothing(t *testing.T) {
 		n.start()
 		n.call("Attachments", struct{}{}, &survivors)
 		state := n.sh("ip link; ip route")
-		files := must(os.ReadDir(filepath.Join(n.runDir(), "network")))
+		files := must.Get(os.ReadDir(filepath.Join(n.runDir(), "network")))
 		// Each pod has a link and a route, a record and a pin.
 		if strings.Count(state, "coraclep") != 2*len(survivors) || len(files) != 2*len(survivors) {
 			t.Fatalf("%d pods have the files %v and:\n%s", len(survivors), files, state)

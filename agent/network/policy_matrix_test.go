@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"coracle/internal/must"
 	"coracle/proto"
 )
 
@@ -54,7 +55,7 @@ func TestPoliciesMatchTheModel(t *testing.T) {
 		}
 		m.probeAll()
 		allowed, denied = m.radar.settle(func() string {
-			return fmt.Sprintf("seed %d, round %d:\n%s", *matrixSeed, round, must(json.Marshal(m.rows(nil))))
+			return fmt.Sprintf("seed %d, round %d:\n%s", *matrixSeed, round, must.Get(json.Marshal(m.rows(nil))))
 		})
 	}
 	if after := handle(); after != before {

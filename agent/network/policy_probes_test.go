@@ -15,6 +15,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"coracle/agent/network/addressing"
+	"coracle/internal/must"
 )
 
 // radar sends the first packets of connections and sees which arrive, so that a refusal takes no
@@ -44,10 +45,10 @@ func (r *radar) mount(h *host, asProxy bool) antenna {
 	}
 	for protocol, number := range map[corev1.Protocol]int{"TCP": 6, "UDP": 17, "SCTP": 132} {
 		h.do(func() {
-			a.sockets[protocol] = must(config.ListenPacket(context.Background(), fmt.Sprint("ip4:", number), "0.0.0.0"))
+			a.sockets[protocol] = must.Get(config.ListenPacket(context.Background(), fmt.Sprint("ip4:", number), "0.0.0.0"))
 		})
 		socket := a.sockets[protocol]
-		check(socket.(*net.IPConn).SetReadBuffer(1 << 20))
+		must.Do(socket.(*net.IPConn).SetReadBuffer(1 << 20))
 		r.t.Cleanup(func() { socket.Close() })
 		go r.listen(h.name, socket)
 	}

@@ -16,6 +16,7 @@ import (
 
 	"coracle/agent/network"
 	"coracle/agent/network/isolation"
+	"coracle/internal/must"
 	"coracle/internal/namedports"
 	"coracle/proto"
 )
@@ -85,7 +86,7 @@ func (c *policed) setPolicy(key string, policy *networkingv1.NetworkPolicy) {
 // declare sets a policy of the namespace "default" by its spec.
 func (c *policed) declare(key, spec string) {
 	policy := &networkingv1.NetworkPolicy{ObjectMeta: metav1.ObjectMeta{Namespace: "default"}}
-	check(yaml.UnmarshalStrict([]byte(spec), &policy.Spec))
+	must.Do(yaml.UnmarshalStrict([]byte(spec), &policy.Spec))
 	c.setPolicy(key, policy)
 }
 
@@ -174,9 +175,9 @@ func TestAConnectionEndsWithItsRight(t *testing.T) {
 	c := newPoliced(t, 2)
 	c.declare("in", friendsOnly)
 	server, friend := c.runApp(c.nodes[0], "server"), c.runApp(c.nodes[1], "friend")
-	conn := must(friend.dial("udp", server.at(8080), deadline))
+	conn := must.Get(friend.dial("udp", server.at(8080), deadline))
 	defer conn.Close()
-	must(exchange(conn, deadline))
+	must.Get(exchange(conn, deadline))
 	c.relabel(friend, nil)
 	if _, err := exchange(conn, silence); err == nil {
 		t.Error("the flow went on")
@@ -241,18 +242,18 @@ func TestAFriendsAddressCannotBeBorrowed(t *testing.T) {
 	n.sh("echo 0 >/proc/sys/net/ipv4/conf/all/rp_filter; echo 0 >/proc/sys/net/ipv4/conf/eth0/rp_filter")
 	c.router.sh("ip route add %s via %s", n.podRange(), n.ip)
 	var inbox net.PacketConn
-	server.do(func() { inbox = must(net.ListenPacket("udp4", ":9000")) })
+	server.do(func() { inbox = must.Get(net.ListenPacket("udp4", ":9000")) })
 	defer inbox.Close()
 	for _, h := range []*host{stranger.host, c.router, friend.host} {
 		h.sh("ip addr replace %s/32 dev lo", friend.ip)
 		h.do(func() {
-			conn := must(net.DialUDP("udp4", &net.UDPAddr{IP: friend.ip.AsSlice()}, &net.UDPAddr{IP: server.ip.AsSlice(), Port: 9000}))
+			conn := must.Get(net.DialUDP("udp4", &net.UDPAddr{IP: friend.ip.AsSlice()}, &net.UDPAddr{IP: server.ip.AsSlice(), Port: 9000}))
 			defer conn.Close()
-			must(conn.Write([]byte(h.name)))
+			must.Get(conn.Write([]byte(h.name)))
 		})
 	}
 	got := make([]byte, 100)
-	check(inbox.SetDeadline(time.Now().Add(deadline)))
+	must.Do(inbox.SetDeadline(time.Now().Add(deadline)))
 	if size, _, err := inbox.ReadFrom(got); err != nil || string(got[:size]) != friend.name {
 		t.Errorf("the first packet is from %q: %v", got[:size], err)
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"coracle/agent/network"
+	"coracle/internal/must"
 	"coracle/proto"
 )
 
@@ -112,15 +113,15 @@ func TestSCTPIsTranslated(t *testing.T) {
 	// Raw sockets, as not every kernel has SCTP sockets.
 	c.nodes[0].sh("echo 0 >/proc/sys/net/netfilter/nf_conntrack_checksum")
 	var inbox net.PacketConn
-	server.do(func() { inbox = must(net.ListenPacket("ip4:132", "0.0.0.0")) })
+	server.do(func() { inbox = must.Get(net.ListenPacket("ip4:132", "0.0.0.0")) })
 	defer inbox.Close()
-	conn := must(client.dial("ip4:132", "10.96.0.80", deadline))
+	conn := must.Get(client.dial("ip4:132", "10.96.0.80", deadline))
 	defer conn.Close()
 	header := []byte{0x30, 0x39, 0, 80, 0, 0, 0, 0, 0, 0, 0, 0}
 	initChunk := []byte{1, 0, 0, 20, 0, 0, 0, 7, 0, 1, 0, 0, 0, 1, 0, 1, 0, 0, 0, 1}
-	must(conn.Write(append(header, initChunk...)))
+	must.Get(conn.Write(append(header, initChunk...)))
 	got := make([]byte, 100)
-	check(inbox.SetDeadline(time.Now().Add(deadline)))
+	must.Do(inbox.SetDeadline(time.Now().Add(deadline)))
 	if _, _, err := inbox.ReadFrom(got); err != nil || int(got[2])<<8|int(got[3]) != 8080 {
 		t.Errorf("want a packet for port 8080, got %v: %v", got[:12], err)
 	}
@@ -145,9 +146,9 @@ func TestTrafficPolicies(t *testing.T) {
 	client.node.spreads(client.node.at(30080), a, b)
 
 	for n, want := range map[*node]string{a.node: `(?s) 200 .*"localEndpoints":1`, client.node: `(?s) 503 .*"localEndpoints":0`} {
-		conn := must(c.router.dial("tcp", n.at(31000), deadline))
-		must(io.WriteString(conn, "GET /healthz HTTP/1.0\r\n\r\n"))
-		if got := must(io.ReadAll(conn)); !regexp.MustCompile(want).Match(got) {
+		conn := must.Get(c.router.dial("tcp", n.at(31000), deadline))
+		must.Get(io.WriteString(conn, "GET /healthz HTTP/1.0\r\n\r\n"))
+		if got := must.Get(io.ReadAll(conn)); !regexp.MustCompile(want).Match(got) {
 			t.Errorf("%s's health check said:\n%s", n.name, got)
 		}
 		conn.Close()
@@ -263,7 +264,7 @@ func TestAUDPFlowFollowsItsService(t *testing.T) {
 	n := c.nodes[0]
 	var flows []net.Conn
 	for from, address := range map[*host]string{n.attach("client").host: clusterIP, c.router: n.at(30080), n.host: n.at(8000)} {
-		conn := must(from.dial("udp", address, deadline))
+		conn := must.Get(from.dial("udp", address, deadline))
 		defer conn.Close()
 		// This leaves an untranslated flow behind, where nothing refuses it.
 		_, _ = exchange(conn, silence)
@@ -338,7 +339,7 @@ func TestChangesByElementEqualARewrite(t *testing.T) {
 func TestFiveThousandServices(t *testing.T) {
 	c := newHosts(t, 1)
 	n := c.nodes[0]
-	check(n.launch())
+	must.Do(n.launch())
 	a, b := n.run("a"), n.run("b")
 	for i := range 5000 {
 		name := fmt.Sprint("s", i)

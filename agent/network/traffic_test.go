@@ -11,6 +11,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"coracle/internal/must"
 )
 
 // silence is how long a test listens for an answer that must not come, or that it will ask for again.
@@ -22,7 +24,9 @@ var transports = []string{"tcp", "udp"}
 func (h *host) serve(address string) {
 	var listener net.Listener
 	var packets net.PacketConn
-	h.do(func() { listener, packets = must(net.Listen("tcp4", address)), must(net.ListenPacket("udp4", address)) })
+	h.do(func() {
+		listener, packets = must.Get(net.Listen("tcp4", address)), must.Get(net.ListenPacket("udp4", address))
+	})
 	h.t.Cleanup(func() {
 		listener.Close()
 		packets.Close()

@@ -14,6 +14,7 @@ import (
 
 	"coracle/controlplane/api"
 	"coracle/controlplane/plan"
+	"coracle/internal/must"
 )
 
 func roleBinding(name, clusterRole, user string) *rbacv1.RoleBinding {
@@ -33,7 +34,7 @@ func TestStrangersAndNodesAreRefused(t *testing.T) {
 		wantRefusal(t, errorOf(c.withToken(token).CoreV1().Pods("").List(ctx, list)), metav1.StatusReasonUnauthorized, "")
 		wantRefusal(t, errorOf(c.withToken(token).ServerVersion()), metav1.StatusReasonUnauthorized, "")
 	}
-	must(c.as("ann").ServerVersion())
+	must.Get(c.as("ann").ServerVersion())
 	write(c, plan.Create, roleBinding("node", "view", "system:node:n1"))
 	wantRefusal(t, errorOf(c.as("system:node:n1", "system:nodes").CoreV1().Pods("default").List(ctx, list)), metav1.StatusReasonForbidden, "")
 }
@@ -44,7 +45,7 @@ func TestRolesGrantOnlyWhatTheyName(t *testing.T) {
 	wantRefusal(t, errorOf(ann.CoreV1().Pods("default").List(ctx, list)), metav1.StatusReasonForbidden,
 		`pods is forbidden: User "ann" cannot list resource "pods" in API group "" in the namespace "default"`)
 	write(c, plan.Create, roleBinding("ann", "view", "ann"))
-	must(ann.CoreV1().Pods("default").List(ctx, list))
+	must.Get(ann.CoreV1().Pods("default").List(ctx, list))
 	for _, err := range []error{
 		errorOf(ann.CoreV1().Pods("").List(ctx, list)),
 		errorOf(ann.CoreV1().Pods("kube-system").List(ctx, list)),
@@ -59,7 +60,7 @@ func TestRolesGrantOnlyWhatTheyName(t *testing.T) {
 		Rules:      rule("get", "", "secrets", "open"),
 	})
 	mayRead := func(name string) bool {
-		return must(ann.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{
+		return must.Get(ann.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{
 			ResourceAttributes: &authorizationv1.ResourceAttributes{Verb: "get", Resource: "secrets", Namespace: "default", Name: name},
 		}}, create)).Status.Allowed
 	}
@@ -73,10 +74,10 @@ func TestNobodyGrantsMoreThanTheyHold(t *testing.T) {
 	c, ctx := start(t), t.Context()
 	write(c, plan.Create, roleBinding("ann", "admin", "ann"))
 	roles, bindings := c.as("ann").RbacV1().Roles("default"), c.as("ann").RbacV1().RoleBindings("default")
-	role := must(roles.Create(ctx, &rbacv1.Role{ObjectMeta: named("r"), Rules: rule("get", "", "pods")}, create))
+	role := must.Get(roles.Create(ctx, &rbacv1.Role{ObjectMeta: named("r"), Rules: rule("get", "", "pods")}, create))
 	role.Rules = rule("*", "", "pods")
 	wantRefusal(t, errorOf(roles.Update(ctx, role, update)), metav1.StatusReasonForbidden, `{APIGroups:[""], Resources:["pods"], Verbs:["*"]}`)
-	must(bindings.Create(ctx, roleBinding("bob", "edit", "bob"), create))
+	must.Get(bindings.Create(ctx, roleBinding("bob", "edit", "bob"), create))
 	all := roleBinding("all", "cluster-admin", "bob")
 	wantRefusal(t, errorOf(bindings.Create(ctx, all, create)), metav1.StatusReasonForbidden, "not currently held")
 	wantRefusal(t, errorOf(bindings.Update(ctx, all, update)), metav1.StatusReasonForbidden, "not currently held")
@@ -84,7 +85,7 @@ func TestNobodyGrantsMoreThanTheyHold(t *testing.T) {
 
 	write(c, plan.Create, &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: "binder"}, Rules: rule("bind", rbacv1.GroupName, "clusterroles", "cluster-admin")})
 	write(c, plan.Create, roleBinding("binder", "binder", "ann"))
-	must(bindings.Create(ctx, all, create))
+	must.Get(bindings.Create(ctx, all, create))
 }
 
 func TestImpersonation(t *testing.T) {
@@ -94,7 +95,7 @@ func TestImpersonation(t *testing.T) {
 		config.Impersonate.UserName = "bob"
 		return kubernetes.NewForConfigOrDie(config).AuthenticationV1().SelfSubjectReviews().Create(ctx, &authenticationv1.SelfSubjectReview{}, create)
 	}
-	who := must(whoIs("admin", "system:masters")).Status.UserInfo
+	who := must.Get(whoIs("admin", "system:masters")).Status.UserInfo
 	wantEqual(t, "the user", fmt.Sprint(who.Username, who.Groups), "bob[system:authenticated]")
 	wantRefusal(t, errorOf(whoIs("ann")), metav1.StatusReasonForbidden, "cannot impersonate")
 }
@@ -105,15 +106,15 @@ func TestATokenDiesWithWhatItIsBoundTo(t *testing.T) {
 	pod := write(c, plan.Create, newPod("web"))
 	review := func(token string, audiences ...string) authenticationv1.TokenReviewStatus {
 		asked := &authenticationv1.TokenReview{Spec: authenticationv1.TokenReviewSpec{Token: token, Audiences: audiences}}
-		return must(c.AuthenticationV1().TokenReviews().Create(ctx, asked, create)).Status
+		return must.Get(c.AuthenticationV1().TokenReviews().Create(ctx, asked, create)).Status
 	}
 	works := func(token string) bool { return errorOf(c.withToken(token).ServerVersion()) == nil }
 	ofPod, _, err := c.api.PodToken(ctx, pod, "", 0)
-	check(err)
+	must.Do(err)
 	forVault, _, err := c.api.PodToken(ctx, pod, "vault", 0)
-	check(err)
+	must.Do(err)
 	accounts := c.CoreV1().ServiceAccounts("default")
-	unbound := must(accounts.CreateToken(ctx, "default", &authenticationv1.TokenRequest{}, create)).Status.Token
+	unbound := must.Get(accounts.CreateToken(ctx, "default", &authenticationv1.TokenRequest{}, create)).Status.Token
 	brief := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(5))}}
 	wantRefusal(t, errorOf(accounts.CreateToken(ctx, "default", brief, create)), metav1.StatusReasonInvalid, "10 minutes")
 	secret := &corev1.Secret{ObjectMeta: named("token"), Type: corev1.SecretTypeServiceAccountToken}
@@ -121,7 +122,7 @@ func TestATokenDiesWithWhatItIsBoundTo(t *testing.T) {
 	write(c, plan.Create, secret)
 	var lasting string
 	c.eventually("the Secret has a token", func() bool {
-		lasting = string(must(c.CoreV1().Secrets("default").Get(ctx, "token", get)).Data["token"])
+		lasting = string(must.Get(c.CoreV1().Secrets("default").Get(ctx, "token", get)).Data["token"])
 		return lasting != ""
 	})
 	alive := func() string { return fmt.Sprint(works(ofPod), works(forVault), works(unbound), works(lasting)) }
@@ -134,7 +135,7 @@ func TestATokenDiesWithWhatItIsBoundTo(t *testing.T) {
 	wantEqual(t, "the tokens with the pod replaced", alive(), "false false true true")
 	write(c, plan.Delete, account)
 	wantEqual(t, "the tokens with the account gone", alive(), "false false false false")
-	c.eventually("the Secret is gone", func() bool { return len(must(c.CoreV1().Secrets("default").List(ctx, list)).Items) == 0 })
+	c.eventually("the Secret is gone", func() bool { return len(must.Get(c.CoreV1().Secrets("default").List(ctx, list)).Items) == 0 })
 }
 
 func TestHooksAreAuthorized(t *testing.T) {
@@ -146,7 +147,7 @@ func TestHooksAreAuthorized(t *testing.T) {
 	write(c, plan.Create, roleBinding("ann", "reader", "ann"))
 	const pod = "/api/v1/namespaces/default/pods/web/"
 	for path, reader := range map[string]bool{pod + "log": true, pod + "exec": false, "/coracle/images": false} {
-		wantEqual(t, path, string(must(c.RESTClient().Get().AbsPath(path).DoRaw(t.Context()))), "served")
+		wantEqual(t, path, string(must.Get(c.RESTClient().Get().AbsPath(path).DoRaw(t.Context()))), "served")
 		wantEqual(t, "a reader's access to "+path, c.as("ann").RESTClient().Get().AbsPath(path).Do(t.Context()).Error() == nil, reader)
 	}
 }

@@ -21,13 +21,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"coracle/controlplane/plan"
+	"coracle/internal/must"
 )
 
 // hookAt serves a webhook on loopback. It allows every request, with the patch that answer returns.
 func hookAt(t *testing.T, answer func(*admissionv1.AdmissionRequest) (patch string)) registrationv1.WebhookClientConfig {
 	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		var review admissionv1.AdmissionReview
-		check(json.NewDecoder(req.Body).Decode(&review))
+		must.Do(json.NewDecoder(req.Body).Decode(&review))
 		review.Response = &admissionv1.AdmissionResponse{UID: review.Request.UID, Allowed: true}
 		if patch := answer(review.Request); patch != "" {
 			review.Response.Patch, review.Response.PatchType = []byte(patch), new(admissionv1.PatchTypeJSONPatch)
@@ -47,7 +48,7 @@ func everyWriteOf(version, resource string) []registrationv1.RuleWithOperations 
 }
 
 func (c *cluster) addMutatingHook(name string, rules []registrationv1.RuleWithOperations, answer func(*admissionv1.AdmissionRequest) string) {
-	must(c.AdmissionregistrationV1().MutatingWebhookConfigurations().Create(c.t.Context(), &registrationv1.MutatingWebhookConfiguration{
+	must.Get(c.AdmissionregistrationV1().MutatingWebhookConfigurations().Create(c.t.Context(), &registrationv1.MutatingWebhookConfiguration{
 		ObjectMeta: metav1.ObjectMeta{Name: name},
 		Webhooks: []registrationv1.MutatingWebhook{{
 			Name: name + ".example.com", ClientConfig: hookAt(c.t, answer), Rules: rules, SideEffects: new(registrationv1.SideEffectClassNone),
@@ -59,7 +60,7 @@ func (c *cluster) addMutatingHook(name string, rules []registrationv1.RuleWithOp
 func TestMutatingWebhooksAreCalledAgain(t *testing.T) {
 	c := start(t)
 	podOf := func(request *admissionv1.AdmissionRequest) (pod corev1.Pod) {
-		check(json.Unmarshal(request.Object.Raw, &pod))
+		must.Do(json.Unmarshal(request.Object.Raw, &pod))
 		return pod
 	}
 	c.addMutatingHook("a", everyWriteOf("v1", "pods"), func(request *admissionv1.AdmissionRequest) string {
@@ -73,7 +74,7 @@ func TestMutatingWebhooksAreCalledAgain(t *testing.T) {
 		}
 		return `[{"op": "add", "path": "/spec/containers/-", "value": {"name": "side", "image": "envoy"}}]`
 	})
-	for _, pod := range []*corev1.Pod{must(c.CoreV1().Pods("default").Create(t.Context(), newPod("a"), create)), write(c, plan.Create, newPod("b"))} {
+	for _, pod := range []*corev1.Pod{must.Get(c.CoreV1().Pods("default").Create(t.Context(), newPod("a"), create)), write(c, plan.Create, newPod("b"))} {
 		wantEqual(t, "the last container, and its count of mounts", pod.Labels["last"], "side-1")
 		wantEqual(t, "the added container's pull policy", pod.Spec.Containers[1].ImagePullPolicy, corev1.PullAlways)
 	}
@@ -84,7 +85,7 @@ func TestWebhookGetsTheVersionThatItAsksFor(t *testing.T) {
 	c.addMutatingHook("a", everyWriteOf("v1", "horizontalpodautoscalers"), func(*admissionv1.AdmissionRequest) string {
 		return `[{"op": "add", "path": "/spec/targetCPUUtilizationPercentage", "value": 33}]`
 	})
-	stored := must(c.AutoscalingV2().HorizontalPodAutoscalers("default").Create(t.Context(), &autoscalingv2.HorizontalPodAutoscaler{
+	stored := must.Get(c.AutoscalingV2().HorizontalPodAutoscalers("default").Create(t.Context(), &autoscalingv2.HorizontalPodAutoscaler{
 		ObjectMeta: named("a"),
 		Spec: autoscalingv2.HorizontalPodAutoscalerSpec{
 			MaxReplicas: 2, ScaleTargetRef: autoscalingv2.CrossVersionObjectReference{APIVersion: "apps/v1", Kind: "Deployment", Name: "a"},
@@ -95,7 +96,7 @@ func TestWebhookGetsTheVersionThatItAsksFor(t *testing.T) {
 
 func TestWaitingWebhookHoldsNoLock(t *testing.T) {
 	c, ctx := start(t), t.Context()
-	must(c.CoreV1().Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "going"}}, create))
+	must.Get(c.CoreV1().Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "going"}}, create))
 	called, answer := make(chan struct{}), make(chan struct{})
 	client := hookAt(t, func(request *admissionv1.AdmissionRequest) string {
 		if request.Name == "slow" {
@@ -104,7 +105,7 @@ func TestWaitingWebhookHoldsNoLock(t *testing.T) {
 		}
 		return ""
 	})
-	must(c.AdmissionregistrationV1().ValidatingWebhookConfigurations().Create(ctx, &registrationv1.ValidatingWebhookConfiguration{
+	must.Get(c.AdmissionregistrationV1().ValidatingWebhookConfigurations().Create(ctx, &registrationv1.ValidatingWebhookConfiguration{
 		ObjectMeta: metav1.ObjectMeta{Name: "a"},
 		Webhooks: []registrationv1.ValidatingWebhook{{
 			Name: "a.example.com", ClientConfig: client, Rules: everyWriteOf("*", "*/*"), TimeoutSeconds: new(int32(30)),
@@ -120,20 +121,20 @@ func TestWaitingWebhookHoldsNoLock(t *testing.T) {
 	slow := make(chan error)
 	go func() { slow <- expose("going", "slow", 30001) }()
 	<-called
-	check(expose("default", "quick", 30002))
+	must.Do(expose("default", "quick", 30002))
 	wantRefusal(t, expose("default", "rival", 30001), metav1.StatusReasonInvalid, "already allocated")
-	check(c.CoreV1().Namespaces().Delete(ctx, "going", remove))
-	must(c.api.Write(ctx, "kubelet", plan.Write{Verb: plan.Create, Object: &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "slow"}}}))
+	must.Do(c.CoreV1().Namespaces().Delete(ctx, "going", remove))
+	must.Get(c.api.Write(ctx, "kubelet", plan.Write{Verb: plan.Create, Object: &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "slow"}}}))
 	close(answer)
 	wantRefusal(t, <-slow, metav1.StatusReasonForbidden, "being terminated")
-	check(expose("default", "rival", 30001))
+	must.Do(expose("default", "rival", 30001))
 }
 
 // Clients and controllers race to create pods of random sizes, with no quota controller running.
 func TestQuotaIsNeverOvershot(t *testing.T) {
 	c, ctx, random := start(t), t.Context(), rand.New(rand.NewPCG(1, 2))
 	const hard = 1000
-	must(c.CoreV1().ResourceQuotas("default").Create(ctx, &corev1.ResourceQuota{
+	must.Get(c.CoreV1().ResourceQuotas("default").Create(ctx, &corev1.ResourceQuota{
 		ObjectMeta: named("q"), Spec: corev1.ResourceQuotaSpec{Hard: corev1.ResourceList{"requests.cpu": resource.MustParse("1")}},
 	}, create))
 	pods := c.CoreV1().Pods("default")
@@ -161,6 +162,6 @@ func TestQuotaIsNeverOvershot(t *testing.T) {
 		if used.Load() > hard || cmp.Or(errs...) == nil {
 			t.Fatalf("round %d: %dm are used", round, used.Load())
 		}
-		check(pods.DeleteCollection(ctx, remove, list))
+		must.Do(pods.DeleteCollection(ctx, remove, list))
 	}
 }

@@ -27,6 +27,7 @@ import (
 	"coracle/controlplane/plan"
 	"coracle/controlplane/store"
 	"coracle/controlplane/view"
+	"coracle/internal/must"
 )
 
 // A cluster is the API on real etcd and real TLS, with only its own controllers.
@@ -49,7 +50,7 @@ func start(t *testing.T, options ...func(*api.Config)) *cluster {
 func startIn(t *testing.T, dir string, options ...func(*api.Config)) *cluster {
 	log := slog.New(slog.NewTextHandler(t.Output(), nil))
 	ctx, cancel := context.WithCancel(context.Background())
-	c := &cluster{t: t, store: must(store.Open(ctx, log, dir)), view: view.New(), authority: must(pki.Open(dir))}
+	c := &cluster{t: t, store: must.Get(store.Open(ctx, log, dir)), view: view.New(), authority: must.Get(pki.Open(dir))}
 	config := api.Config{
 		Store: c.store, View: c.view, TokenKey: c.authority.TokenKey, CACertificate: c.authority.CertificatePEM,
 		Address: netip.MustParseAddrPort("192.0.2.1:6443"), ServiceRange: netip.MustParsePrefix("10.96.0.0/16"),
@@ -57,19 +58,19 @@ func startIn(t *testing.T, dir string, options ...func(*api.Config)) *cluster {
 	for _, option := range options {
 		option(&config)
 	}
-	c.api = must(api.New(config))
-	changes := must(feed.New(ctx, c.store, c.view))
+	c.api = must.Get(api.New(config))
+	changes := must.Get(feed.New(ctx, c.store, c.view))
 	var running sync.WaitGroup
-	running.Go(func() { check(c.store.Run(ctx)) })
-	running.Go(func() { check(changes.Run(ctx)) })
-	check(c.api.Bootstrap(ctx))
+	running.Go(func() { must.Do(c.store.Run(ctx)) })
+	running.Go(func() { must.Do(changes.Run(ctx)) })
+	must.Do(c.api.Bootstrap(ctx))
 	running.Go(func() { c.api.Run(ctx) })
 	running.Go(func() {
 		settle := func(ctx context.Context) error { return c.view.WaitFor(ctx, c.store.Revision()) }
 		loop.Loop{View: c.view, Writer: c.api, Settle: settle, Log: log}.Run(ctx, c.api.Controllers())
 	})
 	server := httptest.NewUnstartedServer(c.api)
-	server.EnableHTTP2, server.TLS = true, must(c.authority.ServingTLS("127.0.0.1"))
+	server.EnableHTTP2, server.TLS = true, must.Get(c.authority.ServingTLS("127.0.0.1"))
 	server.TLS.NextProtos = []string{"h2", "http/1.1"}
 	server.StartTLS()
 	c.stop = sync.OnceFunc(func() {
@@ -93,7 +94,7 @@ func (c *cluster) configFor(name string, groups ...string) *rest.Config {
 	config := c.anonymous()
 	var err error
 	config.CertData, config.KeyData, err = c.authority.IssueClient(name, groups...)
-	check(err)
+	must.Do(err)
 	return config
 }
 
@@ -108,11 +109,11 @@ func (c *cluster) withToken(token string) *kubernetes.Clientset {
 }
 
 func (c *cluster) http() *http.Client {
-	return must(rest.HTTPClientFor(c.configFor("admin", "system:masters")))
+	return must.Get(rest.HTTPClientFor(c.configFor("admin", "system:masters")))
 }
 
 func write[T view.Object](c *cluster, verb plan.Verb, object T) T {
-	return must(c.api.Write(c.t.Context(), "test", plan.Write{Verb: verb, Object: object})).(T)
+	return must.Get(c.api.Write(c.t.Context(), "test", plan.Write{Verb: verb, Object: object})).(T)
 }
 
 func (c *cluster) eventually(what string, done func() bool) {
@@ -120,17 +121,6 @@ func (c *cluster) eventually(what string, done func() bool) {
 	if wait.PollUntilContextTimeout(c.t.Context(), 2*time.Millisecond, time.Minute, true, func(context.Context) (bool, error) { return done(), nil }) != nil {
 		c.t.Fatalf("gave up waiting until %s", what)
 	}
-}
-
-func check(err error) {
-	if err != nil {
-		panic(err)
-	}
-}
-
-func must[T any](value T, err error) T {
-	check(err)
-	return value
 }
 
 func errorOf[T any](_ T, err error) error { return err }

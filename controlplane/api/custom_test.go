@@ -21,6 +21,7 @@ import (
 	"coracle/controlplane/loop"
 	"coracle/controlplane/plan"
 	"coracle/controlplane/view"
+	"coracle/internal/must"
 )
 
 type crd = apiextensionsv1.CustomResourceDefinition
@@ -49,7 +50,7 @@ func startExtended(t *testing.T) extended {
 // defineThing establishes a kind named like its plural, with the versions v1, which is stored, and v2.
 func (c extended) defineThing(plural string) {
 	made := &crd{}
-	check(yaml.UnmarshalStrict(fmt.Appendf(nil, `{metadata: {name: %[1]s.example.com}, spec: {
+	must.Do(yaml.UnmarshalStrict(fmt.Appendf(nil, `{metadata: {name: %[1]s.example.com}, spec: {
 		group: example.com, scope: Namespaced, names: {plural: %[1]s, kind: %[1]s}, versions: [
 		{name: v1, served: true, storage: true, schema: &schema {openAPIV3Schema: {type: object, properties: {size: {type: integer}}}}},
 		{name: v2, served: true, storage: false, schema: *schema}]}}`, plural), made))
@@ -65,7 +66,7 @@ func (c extended) definitions() dynamic.ResourceInterface {
 }
 
 func (c extended) redefine(plural, patch string) {
-	must(c.definitions().Patch(c.t.Context(), plural+".example.com", types.JSONPatchType, must(yaml.YAMLToJSON([]byte(patch))), metav1.PatchOptions{}))
+	must.Get(c.definitions().Patch(c.t.Context(), plural+".example.com", types.JSONPatchType, must.Get(yaml.YAMLToJSON([]byte(patch))), metav1.PatchOptions{}))
 }
 
 func (c extended) things(plural, version string) dynamic.ResourceInterface {
@@ -81,8 +82,8 @@ func (c extended) makeThing(plural, name string) error {
 func TestChangedSchemaEndsWatchesAndDefaultsStoredObjects(t *testing.T) {
 	c := startExtended(t)
 	c.defineThing("things")
-	changes := must(c.things("things", "v2").Watch(t.Context(), list))
-	check(c.makeThing("things", "a"))
+	changes := must.Get(c.things("things", "v2").Watch(t.Context(), list))
+	must.Do(c.makeThing("things", "a"))
 	event := <-changes.ResultChan()
 	wantEqual(t, "the event", event.Type, watch.Added)
 	wantEqual(t, "its version", event.Object.GetObjectKind().GroupVersionKind().Version, "v2")
@@ -91,47 +92,47 @@ func TestChangedSchemaEndsWatchesAndDefaultsStoredObjects(t *testing.T) {
 	for event := range changes.ResultChan() {
 		t.Errorf("the watch went on with %v", event)
 	}
-	wantEqual(t, "the size", must(c.things("things", "v1").Get(t.Context(), "a", get)).Object["size"], any(int64(7)))
+	wantEqual(t, "the size", must.Get(c.things("things", "v1").Get(t.Context(), "a", get)).Object["size"], any(int64(7)))
 }
 
 func TestBrokenDefinitionAffectsNoOther(t *testing.T) {
 	c := startExtended(t)
 	c.defineThing("broken")
 	c.defineThing("sound")
-	check(c.makeThing("broken", "a"))
+	must.Do(c.makeThing("broken", "a"))
 	c.redefine("broken", `[{op: add, path: /spec/conversion, value: {strategy: Webhook, webhook: {
 		conversionReviewVersions: [v1], clientConfig: {service: {namespace: default, name: absent}}}}}]`)
 	wantRefusal(t, errorOf(c.things("broken", "v2").Get(t.Context(), "a", get)), "", "conversion webhook for example.com/v1, Kind=broken failed")
-	must(c.things("broken", "v1").Get(t.Context(), "a", get))
-	check(c.makeThing("sound", "a"))
-	must(c.OpenAPISchema())
+	must.Get(c.things("broken", "v1").Get(t.Context(), "a", get))
+	must.Do(c.makeThing("sound", "a"))
+	must.Get(c.OpenAPISchema())
 
-	check(c.definitions().Delete(t.Context(), "broken.example.com", remove))
+	must.Do(c.definitions().Delete(t.Context(), "broken.example.com", remove))
 	c.eventually("it is gone", func() bool { return view.Lookup[*crd](c.view, "", "broken.example.com") == nil })
 }
 
 func TestNoObjectOutlivesItsDefinition(t *testing.T) {
 	c := startExtended(t)
 	nothingLeft := func() (nothing bool) {
-		check(c.view.WaitFor(t.Context(), c.store.Revision()))
+		must.Do(c.view.WaitFor(t.Context(), c.store.Revision()))
 		c.view.Read(func(r *view.Reader) { nothing = len(view.All[*crd](r))+len(r.OfKind("things.example.com", "")) == 0 })
 		return nothing
 	}
 	for round := range 5 {
 		c.defineThing("things")
-		check(c.makeThing("things", "first"))
+		must.Do(c.makeThing("things", "first"))
 		race(30, func(i int) error {
 			if i == 6*round {
-				check(c.definitions().DeleteCollection(t.Context(), remove, list))
+				must.Do(c.definitions().DeleteCollection(t.Context(), remove, list))
 			}
 			return c.makeThing("things", fmt.Sprint("t", i))
 		})
 		c.eventually("nothing is left", nothingLeft)
 	}
 	c.defineThing("things")
-	check(c.makeThing("things", "held"))
-	must(c.things("things", "v1").Patch(t.Context(), "held", types.MergePatchType, []byte(`{"metadata":{"finalizers":["a/b"]}}`), metav1.PatchOptions{}))
-	check(c.definitions().Delete(t.Context(), "things.example.com", remove))
+	must.Do(c.makeThing("things", "held"))
+	must.Get(c.things("things", "v1").Patch(t.Context(), "held", types.MergePatchType, []byte(`{"metadata":{"finalizers":["a/b"]}}`), metav1.PatchOptions{}))
+	must.Do(c.definitions().Delete(t.Context(), "things.example.com", remove))
 	c.redefine("things", `[{op: remove, path: /metadata/finalizers}]`)
 	c.eventually("nothing is left after the finalizer was lifted", nothingLeft)
 	wantRefusal(t, c.makeThing("things", "late"), metav1.StatusReasonNotFound, "")

@@ -13,6 +13,7 @@ import (
 	"k8s.io/kube-openapi/pkg/util/proto"
 
 	"coracle/controlplane/api/endpoint"
+	"coracle/internal/must"
 )
 
 func TestBothFormsOfDiscoveryListEveryEndpoint(t *testing.T) {
@@ -24,7 +25,7 @@ func TestBothFormsOfDiscoveryListEveryEndpoint(t *testing.T) {
 	slices.Sort(want)
 	for _, client := range []discovery.DiscoveryInterface{c.Discovery(), c.Discovery().WithLegacy()} {
 		groups, lists, err := client.ServerGroupsAndResources()
-		check(err)
+		must.Do(err)
 		var got []string
 		for _, list := range lists {
 			for _, r := range list.APIResources {
@@ -40,13 +41,13 @@ func TestBothFormsOfDiscoveryListEveryEndpoint(t *testing.T) {
 
 func TestOpenAPIDescribesEveryEndpoint(t *testing.T) {
 	c := start(t)
-	models := must(proto.NewOpenAPIData(must(c.OpenAPISchema())))
+	models := must.Get(proto.NewOpenAPIData(must.Get(c.OpenAPISchema())))
 	if models.LookupModel("io.k8s.api.apps.v1.Deployment") == nil {
 		t.Error("version 2 has no Deployment")
 	}
 	root, paths := openapi3.NewRoot(c.OpenAPIV3()), map[string]bool{}
-	for _, version := range must(root.GroupVersions()) {
-		for path := range must(root.GVSpec(version)).Paths.Paths {
+	for _, version := range must.Get(root.GroupVersions()) {
+		for path := range must.Get(root.GVSpec(version)).Paths.Paths {
 			paths[strings.NewReplacer("/namespaces/{namespace}", "", "/{name}", "").Replace(path)] = true
 		}
 	}
@@ -61,7 +62,7 @@ func TestEveryListHasATable(t *testing.T) {
 	c := start(t)
 	for _, e := range c.api.Endpoints() {
 		if slices.Contains(e.Verbs, "list") {
-			body := must(c.RESTClient().Get().AbsPath(endpoint.Root(e.Resource.GroupVersion()), e.Name()).
+			body := must.Get(c.RESTClient().Get().AbsPath(endpoint.Root(e.Resource.GroupVersion()), e.Name()).
 				SetHeader("Accept", "application/json;as=Table;v=v1;g=meta.k8s.io").DoRaw(t.Context()))
 			if !strings.Contains(string(body), `"columnDefinitions":[{`) {
 				t.Errorf("%s has no table: %s", e.Resource, body)
@@ -94,7 +95,7 @@ func TestPathsAndMethods(t *testing.T) {
 		"DELETE /api/v1/namespaces/default/pods/a/status": 405,
 	} {
 		method, path, _ := strings.Cut(request, " ")
-		response := must(client.Do(must(http.NewRequestWithContext(t.Context(), method, c.url+path, nil))))
+		response := must.Get(client.Do(must.Get(http.NewRequestWithContext(t.Context(), method, c.url+path, nil))))
 		response.Body.Close()
 		wantEqual(t, request, response.StatusCode, want)
 		wantEqual(t, "a warning on "+request, len(response.Header["Warning"]) > 0, path == "/api/v1/endpoints")

@@ -17,20 +17,21 @@ import (
 	metricsv1beta1 "k8s.io/metrics/pkg/apis/metrics/v1beta1"
 
 	"coracle/controlplane/plan"
+	"coracle/internal/must"
 )
 
 func TestObjectsSurviveARestart(t *testing.T) {
 	t.Parallel()
 	dir, ctx := t.TempDir(), t.Context()
 	c := startIn(t, dir)
-	made := must(c.AppsV1().Deployments("default").Create(ctx, newDeployment("web"), create))
-	check(c.StorageV1().StorageClasses().Delete(ctx, "standard", remove))
+	made := must.Get(c.AppsV1().Deployments("default").Create(ctx, newDeployment("web"), create))
+	must.Do(c.StorageV1().StorageClasses().Delete(ctx, "standard", remove))
 	revision := c.store.Revision()
 	c.stop()
 
 	c = startIn(t, dir)
 	wantEqual(t, "the revision after a restart", c.store.Revision(), revision)
-	if found := must(c.AppsV1().Deployments("default").Get(ctx, "web", get)); !equality.Semantic.DeepEqual(found, made) {
+	if found := must.Get(c.AppsV1().Deployments("default").Get(ctx, "web", get)); !equality.Semantic.DeepEqual(found, made) {
 		t.Errorf("got %v, want %v", found, made)
 	}
 	wantRefusal(t, errorOf(c.StorageV1().StorageClasses().Get(ctx, "standard", get)), metav1.StatusReasonNotFound, "")
@@ -38,12 +39,12 @@ func TestObjectsSurviveARestart(t *testing.T) {
 
 func TestTheKubernetesServiceComesBack(t *testing.T) {
 	c, ctx := start(t), t.Context()
-	check(c.CoreV1().Services("default").Delete(ctx, "kubernetes", remove))
+	must.Do(c.CoreV1().Services("default").Delete(ctx, "kubernetes", remove))
 	c.eventually("it is back", func() bool {
 		service, err := c.CoreV1().Services("default").Get(ctx, "kubernetes", get)
 		return err == nil && service.Spec.ClusterIP == "10.96.0.1"
 	})
-	slice := must(c.DiscoveryV1().EndpointSlices("default").Get(ctx, "kubernetes", get))
+	slice := must.Get(c.DiscoveryV1().EndpointSlices("default").Get(ctx, "kubernetes", get))
 	wantEqual(t, "its endpoint", slice.Endpoints[0].Addresses[0], "192.0.2.1")
 }
 
@@ -58,13 +59,13 @@ func TestClaimTemplatesComeBackAsTheyWereStored(t *testing.T) {
 		}}},
 	}})
 	wantEqual(t, "the template's kind", made.Spec.VolumeClaimTemplates[0].Kind, "PersistentVolumeClaim")
-	wantEqual(t, "the generation after an idle update", must(c.AppsV1().StatefulSets("default").Update(ctx, made, update)).Generation, 1)
+	wantEqual(t, "the generation after an idle update", must.Get(c.AppsV1().StatefulSets("default").Update(ctx, made, update)).Generation, 1)
 }
 
 func TestEveryPatchType(t *testing.T) {
 	c, ctx := start(t), t.Context()
 	deployments := c.AppsV1().Deployments("default")
-	must(deployments.Create(ctx, newDeployment("web"), create))
+	must.Get(deployments.Create(ctx, newDeployment("web"), create))
 	for _, step := range []struct {
 		kind       types.PatchType
 		patch      string
@@ -76,7 +77,7 @@ func TestEveryPatchType(t *testing.T) {
 		{types.MergePatchType, `{"spec":{"template":{"spec":{"containers":[{"name":"e","image":"e"}]}}}}`, 1},
 	} {
 		send := func() *appsv1.Deployment {
-			return must(deployments.Patch(ctx, "web", step.kind, []byte(step.patch), metav1.PatchOptions{FieldManager: "test"}))
+			return must.Get(deployments.Patch(ctx, "web", step.kind, []byte(step.patch), metav1.PatchOptions{FieldManager: "test"}))
 		}
 		patched := send()
 		wantEqual(t, "containers after "+string(step.kind), len(patched.Spec.Template.Spec.Containers), step.containers)
@@ -94,18 +95,18 @@ func TestApplyTracksOwnersThroughScaleAndStatus(t *testing.T) {
  selector: {matchLabels: {a: b}}, template: {metadata: {labels: {a: b}}, spec: {containers: [{name: a, image: a}]}}}}`),
 			metav1.PatchOptions{FieldManager: "git", Force: &force})
 	}
-	web := must(apply(false))
+	web := must.Get(apply(false))
 	web.Status.Replicas = 1
 	write(c, plan.UpdateStatus, web)
-	wantEqual(t, "status.replicas after applying again", must(apply(false)).Status.Replicas, 1)
+	wantEqual(t, "status.replicas after applying again", must.Get(apply(false)).Status.Replicas, 1)
 
-	scale := must(deployments.GetScale(ctx, "web", get))
+	scale := must.Get(deployments.GetScale(ctx, "web", get))
 	wantEqual(t, "the scale's selector", scale.Status.Selector, "a=b")
 	scale.Spec.Replicas = 5
-	must(deployments.UpdateScale(ctx, "web", scale, metav1.UpdateOptions{FieldManager: "autoscaler"}))
+	must.Get(deployments.UpdateScale(ctx, "web", scale, metav1.UpdateOptions{FieldManager: "autoscaler"}))
 	wantRefusal(t, errorOf(deployments.UpdateScale(ctx, "web", scale, update)), metav1.StatusReasonConflict, "has been modified")
 	wantRefusal(t, errorOf(apply(false)), metav1.StatusReasonConflict, `conflict with "autoscaler" with subresource "scale"`)
-	wantEqual(t, "replicas after forcing", *must(apply(true)).Spec.Replicas, 2)
+	wantEqual(t, "replicas after forcing", *must.Get(apply(true)).Spec.Replicas, 2)
 
 	scale.ResourceVersion, scale.Spec.Replicas = "", 2_000_000_000
 	wantRefusal(t, errorOf(deployments.UpdateScale(ctx, "web", scale, update)), metav1.StatusReasonInvalid, "spec.replicas")
@@ -114,7 +115,7 @@ func TestApplyTracksOwnersThroughScaleAndStatus(t *testing.T) {
 func TestRefusedAndDryWritesStoreNothing(t *testing.T) {
 	c, ctx := start(t), t.Context()
 	pods, before := c.CoreV1().Pods("default"), c.store.Revision()
-	dry := must(pods.Create(ctx, newPod("dry"), metav1.CreateOptions{DryRun: dryRun}))
+	dry := must.Get(pods.Create(ctx, newPod("dry"), metav1.CreateOptions{DryRun: dryRun}))
 	wantEqual(t, "the admitted account", dry.Spec.ServiceAccountName, "default")
 	wantRefusal(t, errorOf(pods.Create(ctx, &corev1.Pod{ObjectMeta: named("empty")}, create)), metav1.StatusReasonInvalid, "spec.containers")
 	post := func(body string) error {
@@ -127,7 +128,7 @@ func TestRefusedAndDryWritesStoreNothing(t *testing.T) {
 	deep := `{"a":"\"[",` + strings.Repeat(`"a":{`, 5000) + strings.Repeat("}", 5001)
 	wantRefusal(t, errorOf(c.CoreV1().Namespaces().Patch(ctx, "default", types.MergePatchType, []byte(deep), metav1.PatchOptions{})),
 		metav1.StatusReasonBadRequest, "more than 100 levels")
-	must(c.CoreV1().Namespaces().Patch(ctx, "default", types.MergePatchType,
+	must.Get(c.CoreV1().Namespaces().Patch(ctx, "default", types.MergePatchType,
 		[]byte(`{"metadata":{"annotations":{"a":"\"`+strings.Repeat("[", 200)+`"}}}`), metav1.PatchOptions{DryRun: dryRun}))
 	wantRefusal(t, post(strings.Repeat(" ", 4<<20)), metav1.StatusReasonRequestEntityTooLarge, "limit is 3145728")
 	doubling := `[{"op":"add","path":"/x","value":["` + strings.Repeat("y", 1000) + `"]}` + strings.Repeat(`,{"op":"copy","from":"/x","path":"/x/-"}`, 13) + `]`
@@ -136,7 +137,7 @@ func TestRefusedAndDryWritesStoreNothing(t *testing.T) {
 	wantRefusal(t, c.CoreV1().RESTClient().Post().Namespace("default").Resource("pods").SetHeader("Content-Type", "application/json").Body(tiny).Do(ctx).Error(),
 		metav1.StatusReasonBadRequest, "1e-100000 is far beyond")
 	lookalike := newPod("web-1e-100000")
-	must(pods.Create(ctx, lookalike, metav1.CreateOptions{DryRun: dryRun}))
+	must.Get(pods.Create(ctx, lookalike, metav1.CreateOptions{DryRun: dryRun}))
 	large := newPod("large")
 	large.Spec.Containers[0].Args = []string{strings.Repeat("x", 2<<20)}
 	wantRefusal(t, errorOf(pods.Create(ctx, large, create)), metav1.StatusReasonRequestEntityTooLarge, "make it smaller")
@@ -151,25 +152,25 @@ func TestPagesSelectorsAndCollections(t *testing.T) {
 		pod.Spec.NodeName = []string{"", "n1"}[i%2]
 		write(c, plan.Create, pod)
 	}
-	first := must(pods.List(ctx, metav1.ListOptions{Limit: 3}))
+	first := must.Get(pods.List(ctx, metav1.ListOptions{Limit: 3}))
 	write(c, plan.Create, newPod("p9"))
-	second := must(pods.List(ctx, metav1.ListOptions{Limit: 3, Continue: first.Continue}))
+	second := must.Get(pods.List(ctx, metav1.ListOptions{Limit: 3, Continue: first.Continue}))
 	wantEqual(t, "the pages", fmt.Sprint(len(first.Items), len(second.Items), second.Continue), "3 2")
 	wantRefusal(t, errorOf(pods.List(ctx, metav1.ListOptions{FieldSelector: "spec.nope=1"})), metav1.StatusReasonBadRequest, "spec.nope")
 
-	check(pods.DeleteCollection(ctx, remove, list))
-	left := must(pods.List(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName=n1"})).Items
+	must.Do(pods.DeleteCollection(ctx, remove, list))
+	left := must.Get(pods.List(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName=n1"})).Items
 	wantEqual(t, "the pods that wait for their node", len(left), 2)
 	wantEqual(t, "their grace", *left[0].DeletionGracePeriodSeconds, 30)
-	wantEqual(t, "all pods", len(must(pods.List(ctx, list)).Items), 2)
+	wantEqual(t, "all pods", len(must.Get(pods.List(ctx, list)).Items), 2)
 }
 
 func TestFinalizersHoldAnObject(t *testing.T) {
 	c, ctx := start(t), t.Context()
 	deployments := c.AppsV1().Deployments("default")
 	write(c, plan.Create, newDeployment("web"))
-	check(deployments.Delete(ctx, "web", metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationForeground)}))
-	held := must(deployments.Get(ctx, "web", get))
+	must.Do(deployments.Delete(ctx, "web", metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationForeground)}))
+	held := must.Get(deployments.Get(ctx, "web", get))
 	wantEqual(t, "the finalizers", fmt.Sprint(held.Finalizers), "[foregroundDeletion]")
 	held.Finalizers = nil
 	write(c, plan.Update, held)
@@ -188,8 +189,8 @@ func TestWatches(t *testing.T) {
 		}
 		return fmt.Sprint(event.Type, " ", nameOf(event.Object))
 	}
-	resumed := must(maps.Watch(ctx, metav1.ListOptions{ResourceVersion: from.ResourceVersion, LabelSelector: "app=web"}))
-	streamed := must(maps.Watch(ctx, metav1.ListOptions{
+	resumed := must.Get(maps.Watch(ctx, metav1.ListOptions{ResourceVersion: from.ResourceVersion, LabelSelector: "app=web"}))
+	streamed := must.Get(maps.Watch(ctx, metav1.ListOptions{
 		SendInitialEvents: new(true), AllowWatchBookmarks: true, ResourceVersionMatch: metav1.ResourceVersionMatchNotOlderThan,
 	}))
 	for _, want := range []string{"ADDED a", "ADDED b", "BOOKMARK "} {
@@ -204,9 +205,9 @@ func TestWatches(t *testing.T) {
 	for i := range 5 {
 		write(c, plan.Create, &corev1.Secret{ObjectMeta: named(fmt.Sprint("big", i)), Data: map[string][]byte{"k": make([]byte, 1_000_000)}})
 	}
-	check(c.view.WaitFor(ctx, c.store.Revision()))
-	check(c.store.Compact(ctx, c.store.Revision()))
-	wantEqual(t, "the event from compacted history", next(must(maps.Watch(ctx, metav1.ListOptions{ResourceVersion: from.ResourceVersion}))), "ERROR 410")
+	must.Do(c.view.WaitFor(ctx, c.store.Revision()))
+	must.Do(c.store.Compact(ctx, c.store.Revision()))
+	wantEqual(t, "the event from compacted history", next(must.Get(maps.Watch(ctx, metav1.ListOptions{ResourceVersion: from.ResourceVersion}))), "ERROR 410")
 	wantRefusal(t, errorOf(maps.Watch(ctx, metav1.ListOptions{ResourceVersion: "999999"})), metav1.StatusReasonExpired, "list again")
 }
 
@@ -214,19 +215,19 @@ func TestEventsAreOneKindInTwoGroups(t *testing.T) {
 	c, ctx := start(t), t.Context()
 	about := corev1.ObjectReference{Kind: "Pod", Namespace: "default", Name: "web"}
 	newer := c.EventsV1().Events("default")
-	watching := must(newer.Watch(ctx, metav1.ListOptions{FieldSelector: "regarding.name=web"}))
-	must(newer.Create(ctx, &eventsv1.Event{
+	watching := must.Get(newer.Watch(ctx, metav1.ListOptions{FieldSelector: "regarding.name=web"}))
+	must.Get(newer.Create(ctx, &eventsv1.Event{
 		ObjectMeta: named("e"), Regarding: about, Note: "hello", EventTime: metav1.NowMicro(), Type: "Normal",
 		Reason: "Why", Action: "Did", ReportingController: "example.com/test", ReportingInstance: "one",
 	}, create))
 	wantEqual(t, "the watched note", (<-watching.ResultChan()).Object.(*eventsv1.Event).Note, "hello")
-	must(newer.Patch(ctx, "e", types.StrategicMergePatchType, []byte(`{"series":{"count":2,"lastObservedTime":"2030-01-01T00:00:00.000000Z"}}`), metav1.PatchOptions{}))
-	older := must(c.CoreV1().Events("default").List(ctx, metav1.ListOptions{FieldSelector: "involvedObject.name=web"})).Items[0]
+	must.Get(newer.Patch(ctx, "e", types.StrategicMergePatchType, []byte(`{"series":{"count":2,"lastObservedTime":"2030-01-01T00:00:00.000000Z"}}`), metav1.PatchOptions{}))
+	older := must.Get(c.CoreV1().Events("default").List(ctx, metav1.ListOptions{FieldSelector: "involvedObject.name=web"})).Items[0]
 	wantEqual(t, "the core event", fmt.Sprint(older.Message, older.Series.Count), "hello2")
-	must(c.CoreV1().Events("default").Patch(ctx, "e", types.MergePatchType, []byte(`{"metadata":{"labels":{"a":"b"}}}`), metav1.PatchOptions{}))
-	wantEqual(t, "the listed label", must(newer.List(ctx, list)).Items[0].Labels["a"], "b")
+	must.Get(c.CoreV1().Events("default").Patch(ctx, "e", types.MergePatchType, []byte(`{"metadata":{"labels":{"a":"b"}}}`), metav1.PatchOptions{}))
+	wantEqual(t, "the listed label", must.Get(newer.List(ctx, list)).Items[0].Labels["a"], "b")
 
-	stored := must(c.store.Client().KV.Get(ctx, "/registry/events/default/e")).Kvs[0]
+	stored := must.Get(c.store.Client().KV.Get(ctx, "/registry/events/default/e")).Kvs[0]
 	if stored.Lease == 0 {
 		t.Error("the event never expires")
 	}
@@ -239,22 +240,22 @@ func TestAnAutoscalerLosesNothingThroughV1(t *testing.T) {
 		return autoscalingv2.MetricSpec{Type: "Resource", Resource: &autoscalingv2.ResourceMetricSource{Name: name, Target: target}}
 	}
 	v1, v2 := c.AutoscalingV1().HorizontalPodAutoscalers("default"), c.AutoscalingV2().HorizontalPodAutoscalers("default")
-	want := must(v2.Create(ctx, &autoscalingv2.HorizontalPodAutoscaler{ObjectMeta: named("web"), Spec: autoscalingv2.HorizontalPodAutoscalerSpec{
+	want := must.Get(v2.Create(ctx, &autoscalingv2.HorizontalPodAutoscaler{ObjectMeta: named("web"), Spec: autoscalingv2.HorizontalPodAutoscalerSpec{
 		ScaleTargetRef: autoscalingv2.CrossVersionObjectReference{APIVersion: "apps/v1", Kind: "Deployment", Name: "web"},
 		MaxReplicas:    5, Metrics: []autoscalingv2.MetricSpec{metric("memory", 70), metric("cpu", 50)},
 		Behavior: &autoscalingv2.HorizontalPodAutoscalerBehavior{},
 	}}, create))
-	old := &must(v1.List(ctx, list)).Items[0]
+	old := &must.Get(v1.List(ctx, list)).Items[0]
 	wantEqual(t, "the v1 target", *old.Spec.TargetCPUUtilizationPercentage, 50)
 	old.Spec.MaxReplicas, want.Spec.MaxReplicas = 7, 7
-	must(v1.Update(ctx, old, update))
-	must(v1.Patch(ctx, "web", types.MergePatchType, []byte(`{"spec":{"targetCPUUtilizationPercentage":60}}`), metav1.PatchOptions{}))
+	must.Get(v1.Update(ctx, old, update))
+	must.Get(v1.Patch(ctx, "web", types.MergePatchType, []byte(`{"spec":{"targetCPUUtilizationPercentage":60}}`), metav1.PatchOptions{}))
 	want.Spec.Metrics[1] = metric("cpu", 60)
-	if got := must(v2.Get(ctx, "web", get)); !equality.Semantic.DeepEqual(got.Spec, want.Spec) || len(got.Annotations) > 0 {
+	if got := must.Get(v2.Get(ctx, "web", get)); !equality.Semantic.DeepEqual(got.Spec, want.Spec) || len(got.Annotations) > 0 {
 		t.Errorf("got %v, want %v", got, want)
 	}
 
-	plain := must(v1.Patch(ctx, "plain", types.ApplyPatchType, []byte(`{apiVersion: autoscaling/v1, kind: HorizontalPodAutoscaler, metadata: {name: plain},
+	plain := must.Get(v1.Patch(ctx, "plain", types.ApplyPatchType, []byte(`{apiVersion: autoscaling/v1, kind: HorizontalPodAutoscaler, metadata: {name: plain},
  spec: {maxReplicas: 3, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: web}}}`), metav1.PatchOptions{FieldManager: "git"}))
 	wantEqual(t, "the default target", *plain.Spec.TargetCPUUtilizationPercentage, 80)
 }
@@ -266,7 +267,7 @@ func TestMetricsFollowTheirPods(t *testing.T) {
 		c.view.Put(&metricsv1beta1.PodMetrics{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: name}})
 	}
 	for selector, want := range map[string]int{"app=web": 1, "app=db": 0} {
-		body := string(must(c.RESTClient().Get().AbsPath("/apis/metrics.k8s.io/v1beta1/pods").Param("labelSelector", selector).DoRaw(ctx)))
+		body := string(must.Get(c.RESTClient().Get().AbsPath("/apis/metrics.k8s.io/v1beta1/pods").Param("labelSelector", selector).DoRaw(ctx)))
 		wantEqual(t, "the items in "+body, strings.Count(body, `"name"`), want)
 	}
 }

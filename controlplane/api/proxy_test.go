@@ -17,6 +17,7 @@ import (
 
 	"coracle/controlplane/api"
 	"coracle/controlplane/plan"
+	"coracle/internal/must"
 )
 
 // echoRequest answers with where a request arrived and what it asked for.
@@ -61,22 +62,22 @@ func TestProxiesFindThePodAndPort(t *testing.T) {
 		"services/front:81/proxy/":   "no endpoints available",
 		"services/kubernetes/proxy/": "no endpoints available",
 	} {
-		response := must(client.Get(c.url + namespace + path))
-		if got := string(must(io.ReadAll(response.Body))); !strings.Contains(got, want) {
+		response := must.Get(client.Get(c.url + namespace + path))
+		if got := string(must.Get(io.ReadAll(response.Body))); !strings.Contains(got, want) {
 			t.Errorf("%s: got %q, want %q", path, got, want)
 		}
 		response.Body.Close()
 	}
-	upgrade := must(http.NewRequestWithContext(t.Context(), http.MethodGet, c.url+namespace+"pods/web/proxy/socket?room=1", nil))
+	upgrade := must.Get(http.NewRequestWithContext(t.Context(), http.MethodGet, c.url+namespace+"pods/web/proxy/socket?room=1", nil))
 	upgrade.Header = http.Header{"Connection": {"Upgrade"}, "Upgrade": {"websocket"}}
-	response := must(client.Do(upgrade))
+	response := must.Get(client.Do(upgrade))
 	defer response.Body.Close()
-	wantEqual(t, "where an upgrade arrives", string(must(io.ReadAll(response.Body))), "web:8080 /socket?room=1")
+	wantEqual(t, "where an upgrade arrives", string(must.Get(io.ReadAll(response.Body))), "web:8080 /socket?room=1")
 	asAnn := func() error {
 		return c.as("ann").RESTClient().Get().AbsPath(namespace + "pods/web/proxy/a").Do(t.Context()).Error()
 	}
 	wantRefusal(t, asAnn(), metav1.StatusReasonForbidden, "pods/proxy")
 	write(c, plan.Create, &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: "proxy"}, Rules: rule("get", "", "pods/proxy")})
 	write(c, plan.Create, roleBinding("ann", "proxy", "ann"))
-	check(asAnn())
+	must.Do(asAnn())
 }

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	"coracle/controlplane/plan"
+	"coracle/internal/must"
 )
 
 // Watches share each change, though they start at different times and select differently.
@@ -25,7 +26,7 @@ func TestEveryWatchAddsUpToItsList(t *testing.T) {
 		case old == nil:
 			live[name] = write(c, plan.Create, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: name, Labels: labels}})
 		case random.IntN(4) == 0:
-			check(configMaps.Delete(ctx, name, metav1.DeleteOptions{}))
+			must.Do(configMaps.Delete(ctx, name, metav1.DeleteOptions{}))
 			delete(live, name)
 		default:
 			old.Labels = labels
@@ -33,7 +34,7 @@ func TestEveryWatchAddsUpToItsList(t *testing.T) {
 		}
 		if i%8 == 0 {
 			options := []metav1.ListOptions{{}, {LabelSelector: "colour=red"}, {FieldSelector: "metadata.name!=m1"}}[random.IntN(3)]
-			watches[must(configMaps.Watch(ctx, options))] = options
+			watches[must.Get(configMaps.Watch(ctx, options))] = options
 		}
 	}
 	write(c, plan.Create, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "the-end", Labels: map[string]string{"colour": "red"}}})
@@ -41,7 +42,7 @@ func TestEveryWatchAddsUpToItsList(t *testing.T) {
 	for changes, options := range watches {
 		readers.Go(func() {
 			got, want := map[string]string{}, map[string]string{}
-			for _, object := range must(configMaps.List(ctx, options)).Items {
+			for _, object := range must.Get(configMaps.List(ctx, options)).Items {
 				want[object.Name] = object.ResourceVersion
 			}
 			for got["the-end"] == "" {

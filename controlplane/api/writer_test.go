@@ -13,6 +13,7 @@ import (
 
 	"coracle/controlplane/plan"
 	"coracle/controlplane/view"
+	"coracle/internal/must"
 )
 
 func TestAPodsLifeInProcess(t *testing.T) {
@@ -21,7 +22,7 @@ func TestAPodsLifeInProcess(t *testing.T) {
 		return errorOf(c.api.Write(ctx, "test", plan.Write{Verb: verb, Object: object}))
 	}
 	seen := func(name string) (pod *corev1.Pod) {
-		check(c.view.WaitFor(ctx, c.store.Revision()))
+		must.Do(c.view.WaitFor(ctx, c.store.Revision()))
 		c.view.Read(func(r *view.Reader) { pod = view.Get[*corev1.Pod](r, "default", name) })
 		return pod
 	}
@@ -50,7 +51,7 @@ func TestAPodsLifeInProcess(t *testing.T) {
 	if write(c, plan.Delete, shared).DeletionTimestamp == nil || !equality.Semantic.DeepEqual(shared, running) {
 		t.Error("the deletion must mark the stored pod, and not the view's")
 	}
-	must(c.api.Write(ctx, "test", plan.Write{Verb: plan.Delete, Object: shared, Options: *metav1.NewDeleteOptions(0)}))
+	must.Get(c.api.Write(ctx, "test", plan.Write{Verb: plan.Delete, Object: shared, Options: *metav1.NewDeleteOptions(0)}))
 	wantEqual(t, "the deleted pod", seen(pod.Name), nil)
 	wantRefusal(t, try(plan.UpdateStatus, running), metav1.StatusReasonNotFound, "")
 }
@@ -63,13 +64,13 @@ func TestApplyOntoAControllersObject(t *testing.T) {
 			[]byte(`{apiVersion: v1, kind: Pod, metadata: {name: web, labels: {`+key+`: x}}}`), metav1.PatchOptions{FieldManager: "git"}))
 	}
 	wantRefusal(t, label("app"), metav1.StatusReasonConflict, ".metadata.labels.app")
-	check(label("tier"))
+	must.Do(label("tier"))
 }
 
 func TestNothingLandsInATerminatingNamespace(t *testing.T) {
 	c, ctx := start(t), t.Context()
 	namespaces := c.CoreV1().Namespaces()
-	must(namespaces.Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "a"}}, create))
+	must.Get(namespaces.Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "a"}}, create))
 	write(c, plan.Create, &corev1.Event{ObjectMeta: metav1.ObjectMeta{Namespace: "a", Name: "e"}, InvolvedObject: corev1.ObjectReference{Namespace: "a"}})
 	race(40, func(i int) error {
 		if i == 20 {
@@ -77,20 +78,20 @@ func TestNothingLandsInATerminatingNamespace(t *testing.T) {
 		}
 		return errorOf(c.CoreV1().ConfigMaps("a").Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{GenerateName: "c"}}, create))
 	})
-	namespace := must(namespaces.Get(ctx, "a", get))
+	namespace := must.Get(namespaces.Get(ctx, "a", get))
 	wantEqual(t, "the phase", namespace.Status.Phase, corev1.NamespaceTerminating)
 	then := metav1.ListOptions{ResourceVersion: namespace.ResourceVersion, ResourceVersionMatch: metav1.ResourceVersionMatchExact}
-	wantEqual(t, "its objects", len(must(c.CoreV1().ConfigMaps("a").List(ctx, list)).Items), len(must(c.CoreV1().ConfigMaps("a").List(ctx, then)).Items))
+	wantEqual(t, "its objects", len(must.Get(c.CoreV1().ConfigMaps("a").List(ctx, list)).Items), len(must.Get(c.CoreV1().ConfigMaps("a").List(ctx, then)).Items))
 	wantRefusal(t, errorOf(c.CoreV1().Secrets("a").Create(ctx, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "s"}}, create)),
 		metav1.StatusReasonForbidden, "being terminated")
 
 	namespace.Spec.Finalizers = nil
 	write(c, plan.Update, namespace)
-	namespace = must(namespaces.Get(ctx, "a", get))
+	namespace = must.Get(namespaces.Get(ctx, "a", get))
 	namespace.Spec.Finalizers = nil
-	must(namespaces.Finalize(ctx, namespace, update))
+	must.Get(namespaces.Finalize(ctx, namespace, update))
 	wantRefusal(t, errorOf(namespaces.Get(ctx, "a", get)), metav1.StatusReasonNotFound, "")
-	wantEqual(t, "its events", len(must(c.CoreV1().Events("a").List(ctx, list)).Items), 0)
+	wantEqual(t, "its events", len(must.Get(c.CoreV1().Events("a").List(ctx, list)).Items), 0)
 	wantRefusal(t, namespaces.Delete(ctx, "kube-system", remove), metav1.StatusReasonForbidden, "may not be deleted")
 }
 
@@ -115,20 +116,20 @@ func TestEvictionsNeverOverspendABudget(t *testing.T) {
 	evict := func(i int, options metav1.DeleteOptions) error {
 		return c.CoreV1().Pods("default").EvictV1(ctx, &policyv1.Eviction{ObjectMeta: named(fmt.Sprint("p", i)), DeleteOptions: &options})
 	}
-	check(evict(0, metav1.DeleteOptions{DryRun: dryRun}))
+	must.Do(evict(0, metav1.DeleteOptions{DryRun: dryRun}))
 	for _, err := range race(pods, func(i int) error { return evict(i, remove) }) {
 		if err != nil && !apierrors.HasStatusCause(err, policyv1.DisruptionBudgetCause) {
 			t.Error(err)
 		}
 	}
-	check(evict(pods, remove)) // an unready pod costs nothing
+	must.Do(evict(pods, remove)) // an unready pod costs nothing
 	going := 0
-	for _, pod := range must(c.CoreV1().Pods("default").List(ctx, list)).Items {
+	for _, pod := range must.Get(c.CoreV1().Pods("default").List(ctx, list)).Items {
 		if pod.DeletionTimestamp != nil {
 			going++
 			wantEqual(t, "the last condition", pod.Status.Conditions[len(pod.Status.Conditions)-1].Type, corev1.DisruptionTarget)
 		}
 	}
 	wantEqual(t, "the evicted pods", going, allowed+1)
-	wantEqual(t, "the disrupted pods", len(must(c.PolicyV1().PodDisruptionBudgets("default").Get(ctx, "web", get)).Status.DisruptedPods), allowed)
+	wantEqual(t, "the disrupted pods", len(must.Get(c.PolicyV1().PodDisruptionBudgets("default").Get(ctx, "web", get)).Status.DisruptedPods), allowed)
 }

@@ -26,15 +26,9 @@ import (
 	"coracle/controlplane/store"
 	"coracle/controlplane/tokens"
 	"coracle/controlplane/view"
+	"coracle/internal/must"
 	"coracle/proto"
 )
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
 
 type viewWriter struct{ *view.View }
 
@@ -48,28 +42,28 @@ func (w viewWriter) Write(_ context.Context, _ string, write plan.Write) (view.O
 
 // serve runs a gateway on loopback, and returns a way to call it as a user, or with "" as nobody.
 func serve(t *testing.T, objects ...view.Object) (*Gateway, func(user string, groups ...string) proto.GatewayClient) {
-	authority, v := must(pki.Open(t.TempDir())), view.New(objects...)
+	authority, v := must.Get(pki.Open(t.TempDir())), view.New(objects...)
 	log := slog.New(slog.DiscardHandler)
-	stored := must(store.Open(t.Context(), log, t.TempDir()))
+	stored := must.Get(store.Open(t.Context(), log, t.TempDir()))
 	t.Cleanup(stored.Close)
 	g := New(Config{
-		Tokens: &tokens.Book{Store: stored, Authority: authority}, Enrolments: must(enrolments.Open(t.Context(), log, stored, v)),
+		Tokens: &tokens.Book{Store: stored, Authority: authority}, Enrolments: must.Get(enrolments.Open(t.Context(), log, stored, v)),
 		View: v, Writer: viewWriter{v}, Settle: context.Context.Err, Authority: authority,
 		PodRange: netip.MustParsePrefix("10.244.0.0/16"), LostAfter: time.Hour, Log: log,
 		MintToken: func(_ context.Context, pod *corev1.Pod, _ string, _ time.Duration) (string, time.Time, error) {
 			return "for " + pod.Name, time.Time{}, nil
 		},
 	})
-	listener, stopped := must(net.Listen("tcp", "127.0.0.1:0")), make(chan error)
+	listener, stopped := must.Get(net.Listen("tcp", "127.0.0.1:0")), make(chan error)
 	go func() { stopped <- g.Run(t.Context(), listener) }()
 	t.Cleanup(func() { <-stopped })
 	return g, func(user string, groups ...string) proto.GatewayClient {
 		settings := &tls.Config{RootCAs: authority.Pool(), ServerName: proto.ServerName}
 		if user != "" {
 			certificate, key, err := authority.IssueClient(user, groups...)
-			settings.Certificates = []tls.Certificate{must(tls.X509KeyPair(must(certificate, err), key))}
+			settings.Certificates = []tls.Certificate{must.Get(tls.X509KeyPair(must.Get(certificate, err), key))}
 		}
-		conn := must(grpc.NewClient(listener.Addr().String(), grpc.WithTransportCredentials(credentials.NewTLS(settings))))
+		conn := must.Get(grpc.NewClient(listener.Addr().String(), grpc.WithTransportCredentials(credentials.NewTLS(settings))))
 		t.Cleanup(func() { conn.Close() })
 		return proto.NewGatewayClient(conn)
 	}
@@ -106,8 +100,8 @@ func TestANodeSpeaksOnlyForItself(t *testing.T) {
 	claimed := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "n2", Labels: map[string]string{"trusted": "yes"}}}
 	due := view.NewDue()
 	defer g.View.Track([]string{view.KindOf[*reports.NodeReport]()}, due.Add).Close()
-	stream := must(as("system:node:n1", "system:nodes").Sync(t.Context()))
-	if err := stream.Send(&proto.Report{Node: must(claimed.Marshal()), Pods: []*proto.PodReport{{Pod: theirRef}, {Pod: myRef}}}); err != nil {
+	stream := must.Get(as("system:node:n1", "system:nodes").Sync(t.Context()))
+	if err := stream.Send(&proto.Report{Node: must.Get(claimed.Marshal()), Pods: []*proto.PodReport{{Pod: theirRef}, {Pod: myRef}}}); err != nil {
 		t.Fatal(err)
 	}
 	<-due.Ready
@@ -118,7 +112,7 @@ func TestANodeSpeaksOnlyForItself(t *testing.T) {
 		}
 	})
 
-	public, secret := must(x509.MarshalPKIXPublicKey(g.Authority.TokenKey.Public())), g.Authority.JoinToken.Secret
+	public, secret := must.Get(x509.MarshalPKIXPublicKey(g.Authority.TokenKey.Public())), g.Authority.JoinToken.Secret
 	for want, request := range map[codes.Code]*proto.JoinRequest{
 		codes.OK:               {Node: "n3", Secret: secret, PublicKey: public},
 		codes.PermissionDenied: {Node: "n3", Secret: "wrong", PublicKey: public},

@@ -17,28 +17,22 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"coracle/controlplane/kinds"
+	"coracle/internal/must"
 )
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
 
 func kindNamed(name string) *kinds.Kind {
 	return kinds.All()[slices.IndexFunc(kinds.All(), func(k *kinds.Kind) bool { return k.Name == name })]
 }
 
 var samples = sync.OnceValue(func() (objects map[string]json.RawMessage) {
-	must(0, yaml.Unmarshal(must(os.ReadFile("testdata/objects.yaml")), &objects))
+	must.Get(0, yaml.Unmarshal(must.Get(os.ReadFile("testdata/objects.yaml")), &objects))
 	return objects
 })
 
 // sample returns a kind's entry in objects.yaml, as it reaches the rules.
 func sample(k *kinds.Kind) runtime.Object {
 	object := k.New()
-	must(0, yaml.UnmarshalStrict(samples()[k.Name], object))
+	must.Get(0, yaml.UnmarshalStrict(samples()[k.Name], object))
 	meta := object.(metav1.Object)
 	if meta.GetName() == "" {
 		meta.SetName("x")
@@ -52,9 +46,9 @@ func sample(k *kinds.Kind) runtime.Object {
 }
 
 func patched(k *kinds.Kind, object runtime.Object, patch string) runtime.Object {
-	merged := must(strategicpatch.StrategicMergePatch(must(json.Marshal(object)), must(yaml.YAMLToJSON([]byte(patch))), object))
+	merged := must.Get(strategicpatch.StrategicMergePatch(must.Get(json.Marshal(object)), must.Get(yaml.YAMLToJSON([]byte(patch))), object))
 	result := k.New()
-	must(0, yaml.UnmarshalStrict(merged, result))
+	must.Get(0, yaml.UnmarshalStrict(merged, result))
 	return result
 }
 
@@ -75,7 +69,7 @@ func stored(t *testing.T, k *kinds.Kind) runtime.Object {
 
 func TestWrites(t *testing.T) {
 	for _, file := range []string{"kubernetes.txt", "coracle.txt"} {
-		for i, line := range strings.Split(string(must(os.ReadFile("testdata/"+file))), "\n") {
+		for i, line := range strings.Split(string(must.Get(os.ReadFile("testdata/"+file))), "\n") {
 			if request, answer, ok := strings.Cut(line, " => "); ok && !strings.HasPrefix(line, "#") {
 				t.Run(fmt.Sprintf("%s:%d", file, i+1), func(t *testing.T) { checkWrite(t, request, answer) })
 			}
@@ -119,14 +113,14 @@ func checkWrite(t *testing.T, request, answer string) {
 			t.Errorf("%s\nwant warning %s\ngot %v", request, want, got)
 		}
 	default:
-		if got := must(json.Marshal(object)); !holds(tree(got), tree([]byte(want))) {
+		if got := must.Get(json.Marshal(object)); !holds(tree(got), tree([]byte(want))) {
 			t.Errorf("%s\nwant %s\ngot %s", request, want, got)
 		}
 	}
 }
 
 func tree(text []byte) (value any) {
-	must(0, yaml.Unmarshal(text, &value))
+	must.Get(0, yaml.Unmarshal(text, &value))
 	return value
 }
 

@@ -7,24 +7,18 @@ import (
 	"time"
 
 	"coracle/internal/jointoken"
+	"coracle/internal/must"
 	"coracle/proto"
 )
 
 const day = 24 * time.Hour
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 func handshake(server, client *tls.Config) error {
-	listener := must(tls.Listen("tcp", "127.0.0.1:0", server))
+	listener := must.Get(tls.Listen("tcp", "127.0.0.1:0", server))
 	defer listener.Close()
 	served := make(chan error)
 	go func() {
-		conn := must(listener.Accept())
+		conn := must.Get(listener.Accept())
 		defer conn.Close()
 		served <- conn.(*tls.Conn).Handshake()
 	}()
@@ -38,15 +32,15 @@ func handshake(server, client *tls.Config) error {
 func clientOf(issuer, trusted *Authority) *tls.Config {
 	certificate, key, err := issuer.IssueClient("someone")
 	settings := jointoken.Trusting(trusted.Certificate, proto.ServerName)
-	pair := must(tls.X509KeyPair(must(certificate, err), key))
+	pair := must.Get(tls.X509KeyPair(must.Get(certificate, err), key))
 	settings.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &pair, nil }
 	return settings
 }
 
 // The same running server and the same node meet, whatever the clocks do.
 func TestNoJumpOfAClockPartsTheCluster(t *testing.T) {
-	a := must(Open(t.TempDir()))
-	gateway, peer, node := a.GatewayTLS(), must(a.Peer()).TLS, clientOf(a, a)
+	a := must.Get(Open(t.TempDir()))
+	gateway, peer, node := a.GatewayTLS(), must.Get(a.Peer()).TLS, clientOf(a, a)
 	for _, jump := range []time.Duration{0, -day, 400 * day, -400 * day, 6 * 365 * day, 30 * 365 * day, 0} {
 		a.Now = func() time.Time { return time.Now().Add(jump) }
 		peer.Time = a.Now
@@ -63,7 +57,7 @@ func TestNoJumpOfAClockPartsTheCluster(t *testing.T) {
 }
 
 func TestTheGatewayRefusesAnotherClustersCertificate(t *testing.T) {
-	ours, theirs := must(Open(t.TempDir())), must(Open(t.TempDir()))
+	ours, theirs := must.Get(Open(t.TempDir())), must.Get(Open(t.TempDir()))
 	if handshake(ours.GatewayTLS(), clientOf(theirs, ours)) == nil {
 		t.Error("it was accepted")
 	}

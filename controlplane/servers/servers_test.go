@@ -12,31 +12,25 @@ import (
 	"coracle/controlplane/pki"
 	"coracle/controlplane/store"
 	"coracle/internal/jointoken"
+	"coracle/internal/must"
 	"coracle/proto"
 )
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 func TestOnlyAServerGetsPastThePort(t *testing.T) {
-	authority := must(pki.Open(t.TempDir()))
-	free := must(net.Listen("tcp", "127.0.0.1:0"))
+	authority := must.Get(pki.Open(t.TempDir()))
+	free := must.Get(net.Listen("tcp", "127.0.0.1:0"))
 	address := free.Addr().(*net.TCPAddr).AddrPort()
 	free.Close()
-	port := must(NewPort(authority, address, ""))
-	stored := must(store.Open(t.Context(), slog.Default(), t.TempDir()))
+	port := must.Get(NewPort(authority, address, ""))
+	stored := must.Get(store.Open(t.Context(), slog.Default(), t.TempDir()))
 	defer stored.Close()
 	port.Attach(stored)
 	port.Peering.Serve(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
-	defer must(port.Serve(slog.Default(), http.NotFoundHandler()))()
+	defer must.Get(port.Serve(slog.Default(), http.NotFoundHandler()))()
 
 	nobody, admin := jointoken.Trusting(authority.Certificate, proto.ServerName), jointoken.Trusting(authority.Certificate, proto.ServerName)
 	certificate, key, _ := authority.IssueClient("coracle-server", "system:masters")
-	admin.Certificates = []tls.Certificate{must(tls.X509KeyPair(certificate, key))}
+	admin.Certificates = []tls.Certificate{must.Get(tls.X509KeyPair(certificate, key))}
 	for _, c := range []struct {
 		who          *tls.Config
 		path, secret string

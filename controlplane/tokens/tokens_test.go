@@ -10,18 +10,12 @@ import (
 	"coracle/controlplane/pki"
 	"coracle/controlplane/store"
 	"coracle/internal/jointoken"
+	"coracle/internal/must"
 )
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
 
 func TestATokenAdmitsItsRoleUntilItEnds(t *testing.T) {
 	ctx, now := t.Context(), time.Now()
-	b := &Book{Store: must(store.Open(ctx, slog.Default(), t.TempDir())), Authority: must(pki.Open(t.TempDir()))}
+	b := &Book{Store: must.Get(store.Open(ctx, slog.Default(), t.TempDir())), Authority: must.Get(pki.Open(t.TempDir()))}
 	defer b.Store.Close()
 	b.Authority.Now = func() time.Time { return now }
 	expect := func(token jointoken.Token, role Role, want string) {
@@ -30,13 +24,13 @@ func TestATokenAdmitsItsRoleUntilItEnds(t *testing.T) {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}
-	node, server, file := must(b.Create(ctx, Node, time.Hour, "")), must(b.Create(ctx, Server, 0, "")), b.Authority.JoinToken
+	node, server, file := must.Get(b.Create(ctx, Node, time.Hour, "")), must.Get(b.Create(ctx, Server, 0, "")), b.Authority.JoinToken
 	expect(node, Node, "<nil>")
 	expect(node, Server, "admits only nodes")
 	expect(server, Node, "<nil>")
 	expect(file, Node, "<nil>")
 	expect(jointoken.Token{}, Node, "is wrong")
-	if stored := string(must(b.Store.Note(noteName).Read(ctx))); strings.Contains(stored, node.Secret) || strings.Contains(stored, file.Secret) {
+	if stored := string(must.Get(b.Store.Note(noteName).Read(ctx))); strings.Contains(stored, node.Secret) || strings.Contains(stored, file.Secret) {
 		t.Error("a secret is stored")
 	}
 
@@ -46,13 +40,13 @@ func TestATokenAdmitsItsRoleUntilItEnds(t *testing.T) {
 	}
 	expect(node, Node, "expired 3h ago")
 	expect(file, Node, "revoked")
-	if listed := must(b.List(ctx)); len(listed) != 2 || listed[0].Role != Server || listed[1].ID != jointoken.ID(server.Secret) {
+	if listed := must.Get(b.List(ctx)); len(listed) != 2 || listed[0].Role != Server || listed[1].ID != jointoken.ID(server.Secret) {
 		t.Errorf("listed %v", listed)
 	}
 
 	// Ended tokens are forgotten, but a file's never comes back, whichever way the clock goes.
 	now = now.Add(2 * remembered)
-	must(b.Create(ctx, Node, time.Hour, ""))
+	must.Get(b.Create(ctx, Node, time.Hour, ""))
 	now = now.Add(-4 * remembered)
 	expect(node, Node, "is wrong")
 	expect(file, Node, "revoked")

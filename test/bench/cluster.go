@@ -17,6 +17,8 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/clientcmd"
+
+	"coracle/internal/must"
 )
 
 const (
@@ -32,11 +34,11 @@ type cluster struct {
 }
 
 func connect() *cluster {
-	config := must(clientcmd.BuildConfigFromFlags("", os.Getenv("KUBECONFIG")))
+	config := must.Get(clientcmd.BuildConfigFromFlags("", os.Getenv("KUBECONFIG")))
 	config.QPS = -1
-	c := &cluster{kubernetes.NewForConfigOrDie(config), must(os.MkdirTemp("", "bench"))}
+	c := &cluster{kubernetes.NewForConfigOrDie(config), must.Get(os.MkdirTemp("", "bench"))}
 	// Neither system may gain from caches that the other filled.
-	check(os.Setenv("HOME", c.scratch))
+	must.Do(os.Setenv("HOME", c.scratch))
 	return c
 }
 
@@ -47,25 +49,25 @@ type watchable interface {
 // until watches the objects labelled app, which are in list at first, until done holds for them.
 func until[T metav1.Object](client watchable, list runtime.Object, app string, done func([]T) bool) {
 	if !within(client, list, app, done) {
-		check(fmt.Errorf("gave up waiting for %s after %s", app, patience))
+		must.Do(fmt.Errorf("gave up waiting for %s after %s", app, patience))
 	}
 }
 
 // within is until, but reports whether done held in time.
 func within[T metav1.Object](client watchable, list runtime.Object, app string, done func([]T) bool) bool {
 	objects := map[string]T{}
-	check(meta.EachListItem(list, func(item runtime.Object) error {
+	must.Do(meta.EachListItem(list, func(item runtime.Object) error {
 		objects[item.(T).GetName()] = item.(T)
 		return nil
 	}))
 	ctx, cancel := context.WithTimeout(background, patience)
 	defer cancel()
 	options := labelled(app)
-	options.ResourceVersion = must(meta.ListAccessor(list)).GetResourceVersion()
+	options.ResourceVersion = must.Get(meta.ListAccessor(list)).GetResourceVersion()
 	var changes <-chan watch.Event
 	for !done(slices.Collect(maps.Values(objects))) {
 		if changes == nil {
-			changes = must(client.Watch(ctx, options)).ResultChan()
+			changes = must.Get(client.Watch(ctx, options)).ResultChan()
 		}
 		change, open := <-changes
 		if ctx.Err() != nil {
@@ -77,7 +79,7 @@ func within[T metav1.Object](client watchable, list runtime.Object, app string, 
 		}
 		object, ok := change.Object.(T)
 		if !ok {
-			check(fmt.Errorf("waiting for %s: %v", app, change.Object))
+			must.Do(fmt.Errorf("waiting for %s: %v", app, change.Object))
 		}
 		objects[object.GetName()], options.ResourceVersion = object, object.GetResourceVersion()
 		if change.Type == watch.Deleted {
@@ -92,7 +94,7 @@ func labelled(app string) metav1.ListOptions { return metav1.ListOptions{LabelSe
 // untilPods returns the pods for which done held.
 func (c *cluster) untilPods(app string, done func([]*corev1.Pod) bool) (last []*corev1.Pod) {
 	pods := c.CoreV1().Pods(namespace)
-	until(pods, must(pods.List(background, labelled(app))), app, func(found []*corev1.Pod) bool {
+	until(pods, must.Get(pods.List(background, labelled(app))), app, func(found []*corev1.Pod) bool {
 		last = found
 		return done(found)
 	})
@@ -112,7 +114,7 @@ type deletable interface {
 
 // remove deletes an object, and waits for its pods to go.
 func (c *cluster) remove(client deletable, app string) {
-	check(client.Delete(background, app, metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)}))
+	must.Do(client.Delete(background, app, metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)}))
 	c.untilPods(app, func(pods []*corev1.Pod) bool { return len(pods) == 0 })
 }
 
@@ -145,7 +147,7 @@ func replyOf(address string, timeout time.Duration) []byte {
 func untilAnswers(address string) {
 	for deadline := time.Now().Add(20 * time.Second); !answers(address, 200*time.Millisecond); time.Sleep(time.Millisecond) {
 		if time.Now().After(deadline) {
-			check(fmt.Errorf("%s does not answer", address))
+			must.Do(fmt.Errorf("%s does not answer", address))
 		}
 	}
 }

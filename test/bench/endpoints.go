@@ -10,13 +10,15 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"coracle/internal/must"
 )
 
 // endpointChange moves a Service from one pod to another, and waits until a pod on each node gets the other.
 func endpointChange(c *cluster) (figures []figure) {
 	const few, many = 10, 5000
 	var stations []station
-	for _, node := range must(c.CoreV1().Nodes().List(background, metav1.ListOptions{})).Items {
+	for _, node := range must.Get(c.CoreV1().Nodes().List(background, metav1.ListOptions{})).Items {
 		stations = append(stations, c.startStation("on-"+node.Name, node.Name))
 	}
 	nameOf := func(n int) string { return fmt.Sprint("crowd", n) }
@@ -33,7 +35,7 @@ func endpointChange(c *cluster) (figures []figure) {
 			to := stations[(n+1)%2]
 			slice.Endpoints[0].Addresses[0] = to.ip
 			times = append(times, seconds(func() {
-				slice = must(c.DiscoveryV1().EndpointSlices(namespace).Update(background, slice, metav1.UpdateOptions{}))
+				slice = must.Get(c.DiscoveryV1().EndpointSlices(namespace).Update(background, slice, metav1.UpdateOptions{}))
 				untilAllReach(stations, address, to)
 			}))
 		}
@@ -43,10 +45,10 @@ func endpointChange(c *cluster) (figures []figure) {
 }
 
 func (c *cluster) createBacked(name string, backend station) (address string, slice *discoveryv1.EndpointSlice) {
-	service := must(c.CoreV1().Services(namespace).Create(background, &corev1.Service{
+	service := must.Get(c.CoreV1().Services(namespace).Create(background, &corev1.Service{
 		ObjectMeta: named(name), Spec: corev1.ServiceSpec{Ports: []corev1.ServicePort{{Port: 80}}},
 	}, metav1.CreateOptions{}))
-	return net.JoinHostPort(service.Spec.ClusterIP, "80"), must(c.DiscoveryV1().EndpointSlices(namespace).Create(background, &discoveryv1.EndpointSlice{
+	return net.JoinHostPort(service.Spec.ClusterIP, "80"), must.Get(c.DiscoveryV1().EndpointSlices(namespace).Create(background, &discoveryv1.EndpointSlice{
 		ObjectMeta:  metav1.ObjectMeta{Name: name, Labels: map[string]string{discoveryv1.LabelServiceName: name}},
 		AddressType: discoveryv1.AddressTypeIPv4, Ports: []discoveryv1.EndpointPort{{Port: new(int32(80))}},
 		Endpoints: []discoveryv1.Endpoint{{Addresses: []string{backend.ip}}},
@@ -59,7 +61,7 @@ func untilAllReach(clients []station, address string, server station) {
 		client.inside(1, func() {
 			for ; !isServedBy(address, server); time.Sleep(500 * time.Microsecond) {
 				if time.Now().After(deadline) {
-					check(fmt.Errorf("%s does not reach %s at %s", client.name, server.name, address))
+					must.Do(fmt.Errorf("%s does not reach %s at %s", client.name, server.name, address))
 				}
 			}
 		})
@@ -77,5 +79,5 @@ func inParallel(first, end int, work func(n int)) {
 	for n := first; n < end; n++ {
 		all.Go(func() error { work(n); return nil })
 	}
-	check(all.Wait())
+	must.Do(all.Wait())
 }

@@ -17,6 +17,8 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/types"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"coracle/internal/must"
 )
 
 // Both systems' nodes are told that this registry speaks plain HTTP.
@@ -24,9 +26,9 @@ const registryAddress = "10.77.0.1:5000"
 
 // largeImage is nginx with 200 MiB more, which no other image shares.
 func largeImage() v1.Image {
-	image := must(tarball.ImageFromPath(".tools/images.tar", new(must(name.NewTag("nginx:1.27")))))
+	image := must.Get(tarball.ImageFromPath(".tools/images.tar", new(must.Get(name.NewTag("nginx:1.27")))))
 	for range 4 {
-		image = must(mutate.AppendLayers(image, must(random.Layer(50<<20, types.DockerLayer))))
+		image = must.Get(mutate.AppendLayers(image, must.Get(random.Layer(50<<20, types.DockerLayer))))
 	}
 	return image
 }
@@ -37,19 +39,19 @@ func (c *cluster) timeImage(app, image string, prepare func()) float64 {
 	defer c.remove(c.CoreV1().Pods(namespace), app)
 	return seconds(func() {
 		prepare()
-		must(c.CoreV1().Pods(namespace).Create(background, &corev1.Pod{ObjectMeta: named(app), Spec: spec}, metav1.CreateOptions{}))
+		must.Get(c.CoreV1().Pods(namespace).Create(background, &corev1.Pod{ObjectMeta: named(app), Spec: spec}, metav1.CreateOptions{}))
 		c.untilServing(app, 1)
 	})
 }
 
 func images(c *cluster) []figure {
 	const pulled, imported = registryAddress + "/large:1", "large:2"
-	listener := must(net.Listen("tcp", registryAddress))
+	listener := must.Get(net.Listen("tcp", registryAddress))
 	defer listener.Close()
 	go func() { _ = http.Serve(listener, registry.New(registry.Logger(log.New(io.Discard, "", 0)))) }()
-	check(remote.Write(must(name.ParseReference(pulled, name.Insecure)), largeImage()))
+	must.Do(remote.Write(must.Get(name.ParseReference(pulled, name.Insecure)), largeImage()))
 	archive := filepath.Join(c.scratch, "large.tar")
-	check(tarball.WriteToFile(archive, must(name.NewTag(imported)), largeImage()))
+	must.Do(tarball.WriteToFile(archive, must.Get(name.NewTag(imported)), largeImage()))
 	return []figure{
 		{"200 MiB image pulled and running, s", c.timeImage("pulled", pulled, func() {})},
 		{"the same, imported to 3 nodes, s", c.timeImage("imported", imported, func() { command(*driver, "import", archive) })},

@@ -8,6 +8,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"coracle/internal/must"
 )
 
 func onVictim(pod *corev1.Pod) bool { return pod.Spec.NodeName == "node3" }
@@ -36,7 +38,7 @@ func kill(c *cluster) []figure {
 		waits.Go(func() {
 			figures[i] = figure{fmt.Sprintf("node killed, %s whole, s", w.kind), never}
 			pods := c.CoreV1().Pods(namespace)
-			if within(pods, must(pods.List(background, labelled(w.app))), w.app, func(found []*corev1.Pod) bool {
+			if within(pods, must.Get(pods.List(background, labelled(w.app))), w.app, func(found []*corev1.Pod) bool {
 				return len(slices.DeleteFunc(ready(found), onVictim)) == int(replicas[w.app])
 			}) {
 				figures[i].Value = time.Since(began).Seconds()

@@ -19,6 +19,8 @@ import (
 	"syscall"
 	"text/tabwriter"
 	"time"
+
+	"coracle/internal/must"
 )
 
 // figure is one measurement. Lower is better.
@@ -69,10 +71,10 @@ func main() {
 	defer stop()
 	for _, round := range chosen {
 		if *only == "" {
-			compare(must(runOn(ctx, "kubernetes", round)), must(runOn(ctx, "coracle", round)))
+			compare(must.Get(runOn(ctx, "kubernetes", round)), must.Get(runOn(ctx, "coracle", round)))
 			continue
 		}
-		for _, f := range must(runOn(ctx, *only, round)) {
+		for _, f := range must.Get(runOn(ctx, *only, round)) {
 			fmt.Printf("%-40s %s\n", f.Name, f)
 		}
 	}
@@ -115,7 +117,7 @@ func runOn(ctx context.Context, system string, round []benchCase) (figures []fig
 		return nil, fmt.Errorf("start %s: %w", system, err)
 	}
 	up := figure{"cluster up with images, s", time.Since(began).Seconds()}
-	output, err := driver(ctx, append([]string{"run", must(os.Executable()), "-driver", script, "-inside", bystanders}, namesOf(round)...)...).Output()
+	output, err := driver(ctx, append([]string{"run", must.Get(os.Executable()), "-driver", script, "-inside", bystanders}, namesOf(round)...)...).Output()
 	if err != nil {
 		return nil, fmt.Errorf("measure %s: %w", system, err)
 	}
@@ -134,7 +136,7 @@ func measure(chosen []benchCase) {
 		}
 		figures = append(figures, measured...)
 	}
-	check(json.NewEncoder(os.Stdout).Encode(figures))
+	must.Do(json.NewEncoder(os.Stdout).Encode(figures))
 }
 
 func compare(kubernetes, coracle []figure) {
@@ -147,16 +149,5 @@ func compare(kubernetes, coracle []figure) {
 		}
 		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", theirs.Name, theirs, coracle[i], ratio)
 	}
-	check(table.Flush())
-}
-
-func check(err error) {
-	if err != nil {
-		log.Fatal("bench: ", err)
-	}
-}
-
-func must[T any](value T, err error) T {
-	check(err)
-	return value
+	must.Do(table.Flush())
 }

@@ -7,6 +7,8 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"coracle/internal/must"
 )
 
 // policies times pod starts with and without 500 NetworkPolicies, by turns. The Kubernetes peer only stores them.
@@ -24,9 +26,9 @@ func policies(c *cluster) []figure {
 	var without, with []float64
 	for range turns {
 		without = append(without, startPods()...)
-		inParallel(0, count, func(n int) { must(client.Create(background, numberedPolicy(n), metav1.CreateOptions{})) })
+		inParallel(0, count, func(n int) { must.Get(client.Create(background, numberedPolicy(n), metav1.CreateOptions{})) })
 		with = append(with, startPods()...)
-		check(client.DeleteCollection(background, metav1.DeleteOptions{}, metav1.ListOptions{}))
+		must.Do(client.DeleteCollection(background, metav1.DeleteOptions{}, metav1.ListOptions{}))
 	}
 	return []figure{{"pod Ready, no policy, ms", 1000 * median(without)}, {"pod Ready, 500 policies, ms", 1000 * median(with)}}
 }

@@ -14,6 +14,8 @@ import (
 	"regexp"
 	"strings"
 	"time"
+
+	"coracle/internal/must"
 )
 
 // The cases here time kubectl and Helm from start to end, as a user would.
@@ -29,7 +31,7 @@ func command(program string, args ...string) []byte {
 	cmd.Stderr = &complaints
 	output, err := cmd.Output()
 	if err != nil {
-		check(fmt.Errorf("%s: %w: %s", cmd, err, &complaints))
+		must.Do(fmt.Errorf("%s: %w: %s", cmd, err, &complaints))
 	}
 	return output
 }
@@ -40,7 +42,7 @@ func inTarget(script string) []byte { return kubectl("exec", target, "--", "sh",
 
 func expect(what string, got, want int) {
 	if got != want {
-		check(fmt.Errorf("%s: got %d, want %d", what, got, want))
+		must.Do(fmt.Errorf("%s: got %d, want %d", what, got, want))
 	}
 }
 
@@ -61,7 +63,7 @@ func logs(c *cluster) []figure {
 	inTarget(fmt.Sprintf("seq %d >/proc/1/fd/1", lines))
 	for deadline := time.Now().Add(patience); string(kubectl("logs", target, "--tail=1")) != fmt.Sprintln(lines); {
 		if time.Now().After(deadline) {
-			check(errors.New("the log lacks its last line"))
+			must.Do(errors.New("the log lacks its last line"))
 		}
 	}
 	read := func(count int) float64 {
@@ -75,13 +77,13 @@ func logs(c *cluster) []figure {
 func cp(c *cluster) []figure {
 	defer c.startTarget()()
 	content, sent, received := make([]byte, largeFile), filepath.Join(c.scratch, "sent"), filepath.Join(c.scratch, "received")
-	must(rand.Read(content))
-	check(os.WriteFile(sent, content, 0o644))
+	must.Get(rand.Read(content))
+	must.Do(os.WriteFile(sent, content, 0o644))
 	figures := []figure{
 		{"kubectl cp, 50 MiB in, s", typical(5, func() { kubectl("cp", sent, target+":/tmp/file") })},
 		{"kubectl cp, 50 MiB out, s", typical(5, func() { kubectl("cp", target+":/tmp/file", received) })},
 	}
-	expect("comparison of the copy", bytes.Compare(content, must(os.ReadFile(received))), 0)
+	expect("comparison of the copy", bytes.Compare(content, must.Get(os.ReadFile(received))), 0)
 	return figures
 }
 
@@ -89,17 +91,17 @@ func portForward(c *cluster) []figure {
 	defer c.startTarget()()
 	inTarget(fmt.Sprintf("head -c %d /dev/urandom >/usr/share/nginx/html/large", largeFile))
 	forwarder := exec.Command("kubectl", "port-forward", target, ":80")
-	announcements := bufio.NewReader(must(forwarder.StdoutPipe()))
-	check(forwarder.Start())
+	announcements := bufio.NewReader(must.Get(forwarder.StdoutPipe()))
+	must.Do(forwarder.Start())
 	defer func() { _, _ = forwarder.Process.Kill(), forwarder.Wait() }()
-	address := regexp.MustCompile(`127\.0\.0\.1:\d+`).FindString(must(announcements.ReadString('\n')))
+	address := regexp.MustCompile(`127\.0\.0\.1:\d+`).FindString(must.Get(announcements.ReadString('\n')))
 	go func() { _, _ = io.Copy(io.Discard, announcements) }()
 	client := &http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: patience}
 	fetch := func(path string) int {
-		reply := must(client.Get("http://" + address + path))
+		reply := must.Get(client.Get("http://" + address + path))
 		defer reply.Body.Close()
 		expect("HTTP status", reply.StatusCode, http.StatusOK)
-		return int(must(io.Copy(io.Discard, reply.Body)))
+		return int(must.Get(io.Copy(io.Discard, reply.Body)))
 	}
 	return []figure{
 		{"port-forward, 100 connections, s", typical(3, func() {
@@ -126,7 +128,7 @@ func apply(c *cluster) []figure {
 		for n := range 100 {
 			fmt.Fprintf(&manifest, appliedPair, n, round)
 		}
-		check(os.WriteFile(file, []byte(manifest.String()), 0o644))
+		must.Do(os.WriteFile(file, []byte(manifest.String()), 0o644))
 		kubectl(append([]string{"apply", "-f", file}, flags...)...)
 	}
 	defer kubectl("delete", "-f", file, "--wait=false")

@@ -8,12 +8,14 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"coracle/internal/must"
 )
 
 // workloads are the programs that are not part of a cluster's cost.
 var workloads = []string{"nginx", "sleep", "bench", "bash", "unshare"}
 
-func processes() []string { return must(filepath.Glob("/proc/[0-9]*")) }
+func processes() []string { return must.Get(filepath.Glob("/proc/[0-9]*")) }
 
 // networkNamespaces lists those in use. All processes in others belong to a cluster started later.
 func networkNamespaces() string {
@@ -40,9 +42,9 @@ func usage() (mebibytes, cpuSeconds float64) {
 		if !found || rest == "" || strings.Contains(*inside, namespace) || slices.Contains(workloads, name) {
 			continue
 		}
-		mebibytes += must(strconv.ParseFloat(strings.Fields(pss)[0], 64)) / 1024
+		mebibytes += must.Get(strconv.ParseFloat(strings.Fields(pss)[0], 64)) / 1024
 		for _, ticks := range strings.Fields(rest)[11:15] { // its own and its ended children's, user and system
-			cpuSeconds += must(strconv.ParseFloat(ticks, 64)) / ticksPerSecond
+			cpuSeconds += must.Get(strconv.ParseFloat(ticks, 64)) / ticksPerSecond
 		}
 	}
 	return mebibytes, cpuSeconds

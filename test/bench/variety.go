@@ -7,6 +7,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"coracle/internal/must"
 )
 
 func mount(spec *corev1.PodSpec, name string, source corev1.VolumeSource) {
@@ -23,14 +25,14 @@ func variety(c *cluster) (figures []figure) {
 	}{
 		{"a probe", func(app string, spec *corev1.PodSpec) { *spec = probed(app).Spec }},
 		{"three volumes", func(app string, spec *corev1.PodSpec) {
-			must(core.ConfigMaps(namespace).Create(background, &corev1.ConfigMap{ObjectMeta: named(app), Data: labels(app)}, metav1.CreateOptions{}))
-			must(core.Secrets(namespace).Create(background, &corev1.Secret{ObjectMeta: named(app), StringData: labels(app)}, metav1.CreateOptions{}))
+			must.Get(core.ConfigMaps(namespace).Create(background, &corev1.ConfigMap{ObjectMeta: named(app), Data: labels(app)}, metav1.CreateOptions{}))
+			must.Get(core.Secrets(namespace).Create(background, &corev1.Secret{ObjectMeta: named(app), StringData: labels(app)}, metav1.CreateOptions{}))
 			mount(spec, "settings", corev1.VolumeSource{ConfigMap: &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: app}}})
 			mount(spec, "secret", corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: app}})
 			mount(spec, "scratch", corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}})
 		}},
 		{"a new claim", func(app string, spec *corev1.PodSpec) {
-			must(core.PersistentVolumeClaims(namespace).Create(background, &corev1.PersistentVolumeClaim{ObjectMeta: named(app), Spec: corev1.PersistentVolumeClaimSpec{
+			must.Get(core.PersistentVolumeClaims(namespace).Create(background, &corev1.PersistentVolumeClaim{ObjectMeta: named(app), Spec: corev1.PersistentVolumeClaimSpec{
 				StorageClassName: new("standard"), AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
 				Resources: corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("1Gi")}},
 			}}, metav1.CreateOptions{}))
@@ -52,7 +54,7 @@ func variety(c *cluster) (figures []figure) {
 			spec := template(app).Spec
 			kind.equip(app, &spec)
 			starts = append(starts, seconds(func() {
-				must(core.Pods(namespace).Create(background, &corev1.Pod{ObjectMeta: named(app), Spec: spec}, metav1.CreateOptions{}))
+				must.Get(core.Pods(namespace).Create(background, &corev1.Pod{ObjectMeta: named(app), Spec: spec}, metav1.CreateOptions{}))
 				c.untilServing(app, 1)
 			}))
 			c.remove(core.Pods(namespace), app)

@@ -14,6 +14,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"coracle/internal/must"
 )
 
 func labels(app string) map[string]string { return map[string]string{"app": app} }
@@ -36,19 +38,19 @@ func probed(app string) corev1.PodTemplateSpec {
 }
 
 func (c *cluster) startPod(app string) {
-	must(c.CoreV1().Pods(namespace).Create(background, &corev1.Pod{ObjectMeta: named(app), Spec: template(app).Spec}, metav1.CreateOptions{}))
+	must.Get(c.CoreV1().Pods(namespace).Create(background, &corev1.Pod{ObjectMeta: named(app), Spec: template(app).Spec}, metav1.CreateOptions{}))
 	c.untilServing(app, 1)
 }
 
 func (c *cluster) startDeployment(app string, replicas int32, template corev1.PodTemplateSpec) {
-	must(c.AppsV1().Deployments(namespace).Create(background, &appsv1.Deployment{ObjectMeta: named(app), Spec: appsv1.DeploymentSpec{
+	must.Get(c.AppsV1().Deployments(namespace).Create(background, &appsv1.Deployment{ObjectMeta: named(app), Spec: appsv1.DeploymentSpec{
 		Replicas: &replicas, Selector: metav1.SetAsLabelSelector(labels(app)), Template: template,
 	}}, metav1.CreateOptions{}))
 	c.untilServing(app, int(replicas))
 }
 
 func (c *cluster) startStatefulSet(meta metav1.ObjectMeta, replicas int32, template corev1.PodTemplateSpec) {
-	must(c.AppsV1().StatefulSets(namespace).Create(background, &appsv1.StatefulSet{ObjectMeta: meta, Spec: appsv1.StatefulSetSpec{
+	must.Get(c.AppsV1().StatefulSets(namespace).Create(background, &appsv1.StatefulSet{ObjectMeta: meta, Spec: appsv1.StatefulSetSpec{
 		Replicas: &replicas, Selector: metav1.SetAsLabelSelector(meta.Labels), Template: template, ServiceName: meta.Name,
 	}}, metav1.CreateOptions{}))
 	c.untilServing(meta.Name, int(replicas))
@@ -87,10 +89,10 @@ func job(c *cluster) []figure {
 	pods.Spec.Containers[0].Image, pods.Spec.Containers[0].Command = "busybox:1.35", []string{"true"}
 	defer c.remove(jobs, app)
 	return []figure{{"Job of 40 pods, 4 at a time, s", seconds(func() {
-		must(jobs.Create(background, &batchv1.Job{ObjectMeta: named(app), Spec: batchv1.JobSpec{
+		must.Get(jobs.Create(background, &batchv1.Job{ObjectMeta: named(app), Spec: batchv1.JobSpec{
 			Completions: new(int32(40)), Parallelism: new(int32(4)), Template: pods,
 		}}, metav1.CreateOptions{}))
-		until(jobs, must(jobs.List(background, labelled(app))), app, func(found []*batchv1.Job) bool {
+		until(jobs, must.Get(jobs.List(background, labelled(app))), app, func(found []*batchv1.Job) bool {
 			return found[0].Status.CompletionTime != nil
 		})
 	})}}
@@ -106,7 +108,7 @@ func rollout(c *cluster) []figure {
 	for _, image := range []string{"nginx:1.28", "nginx:1.27", "nginx:1.28"} {
 		times = append(times, seconds(func() {
 			patch := fmt.Appendf(nil, `{"spec":{"template":{"spec":{"containers":[{"name":"main","image":%q}]}}}}`, image)
-			must(deployments.Patch(background, app, types.StrategicMergePatchType, patch, metav1.PatchOptions{}))
+			must.Get(deployments.Patch(background, app, types.StrategicMergePatchType, patch, metav1.PatchOptions{}))
 			c.untilPods(app, func(pods []*corev1.Pod) bool {
 				old := slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return pod.Spec.Containers[0].Image != image })
 				return !old && len(ready(pods)) == replicas
@@ -121,10 +123,10 @@ func rollout(c *cluster) []figure {
 // sendTraffic has four clients call the app through node1's NodePort, with a new connection each time.
 func (c *cluster) sendTraffic(app string) (stop func() (sent int, failures []time.Time)) {
 	services := c.CoreV1().Services(namespace)
-	service := must(services.Create(background, &corev1.Service{ObjectMeta: named(app), Spec: corev1.ServiceSpec{
+	service := must.Get(services.Create(background, &corev1.Service{ObjectMeta: named(app), Spec: corev1.ServiceSpec{
 		Type: corev1.ServiceTypeNodePort, Selector: labels(app), Ports: []corev1.ServicePort{{Port: 80}},
 	}}, metav1.CreateOptions{}))
-	addresses := must(c.CoreV1().Nodes().Get(background, "node1", metav1.GetOptions{})).Status.Addresses
+	addresses := must.Get(c.CoreV1().Nodes().Get(background, "node1", metav1.GetOptions{})).Status.Addresses
 	internal := slices.IndexFunc(addresses, func(a corev1.NodeAddress) bool { return a.Type == corev1.NodeInternalIP })
 	address := net.JoinHostPort(addresses[internal].Address, fmt.Sprint(service.Spec.Ports[0].NodePort))
 	untilAnswers(address)
@@ -147,7 +149,7 @@ func (c *cluster) sendTraffic(app string) (stop func() (sent int, failures []tim
 	return func() (int, []time.Time) {
 		stopped.Store(true)
 		clients.Wait()
-		check(services.Delete(background, app, metav1.DeleteOptions{}))
+		must.Do(services.Delete(background, app, metav1.DeleteOptions{}))
 		return sent[0] + sent[1] + sent[2] + sent[3], slices.Concat(failures[:]...)
 	}
 }

@@ -19,6 +19,8 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/empty"
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
+
+	"coracle/internal/must"
 )
 
 func main() {
@@ -34,12 +36,12 @@ func main() {
 	for _, recipe := range choose(args[0], args[1]) {
 		image := recipe.build()
 		for _, tag := range recipe.tags {
-			tagged[must(name.NewTag(tag))] = image
+			tagged[must.Get(name.NewTag(tag))] = image
 		}
 	}
 	archive := args[2]
-	check(tarball.MultiRefWriteToFile(archive+".new", tagged))
-	check(os.Rename(archive+".new", archive))
+	must.Do(tarball.MultiRefWriteToFile(archive+".new", tagged))
+	must.Do(os.Rename(archive+".new", archive))
 }
 
 type recipe struct {
@@ -50,19 +52,8 @@ type recipe struct {
 
 func (r recipe) build() v1.Image {
 	r.config.Env = append([]string{"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"}, r.config.Env...)
-	base := must(mutate.ConfigFile(empty.Image, &v1.ConfigFile{
+	base := must.Get(mutate.ConfigFile(empty.Image, &v1.ConfigFile{
 		OS: "linux", Architecture: runtime.GOARCH, Config: r.config, RootFS: v1.RootFS{Type: "layers"},
 	}))
-	return must(mutate.AppendLayers(base, r.layers...))
-}
-
-func check(err error) {
-	if err != nil {
-		log.Fatal("images: ", err)
-	}
-}
-
-func must[T any](value T, err error) T {
-	check(err)
-	return value
+	return must.Get(mutate.AppendLayers(base, r.layers...))
 }

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
+
+	"coracle/internal/must"
 )
 
 func recipes(programs, app string) []recipe {
@@ -63,7 +65,7 @@ func busybox(program string) tree {
 		"/etc/passwd": text(users), "/etc/group": text(groups), "/etc/nsswitch.conf": text("hosts: files dns\n"),
 		"/tmp": folder(0o1777), "/root": folder(0o700), "/home": folder(0o755), "/usr/bin/env": link("/bin/busybox"),
 	}
-	for _, applet := range strings.Fields(string(must(exec.Command(program, "--list").Output()))) {
+	for _, applet := range strings.Fields(string(must.Get(exec.Command(program, "--list").Output()))) {
 		files["/bin/"+applet] = link("busybox")
 	}
 	files["/bin/busybox"] = executable(program)
@@ -119,7 +121,7 @@ func nginxProgram(file, version string) tree {
 	program := executable(file)
 	banner := nginxBanner.Find(program.content)
 	if banner == nil {
-		check(fmt.Errorf("%s does not hold its version", file))
+		must.Do(fmt.Errorf("%s does not hold its version", file))
 	}
 	program.content = bytes.ReplaceAll(program.content, banner, []byte("nginx/"+version))
 	return tree{"/usr/sbin/nginx": program}

@@ -15,6 +15,8 @@ import (
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
+
+	"coracle/internal/must"
 )
 
 // tree is a layer's files by absolute path. Folders above them are implied.
@@ -33,7 +35,7 @@ func text(content string) entry {
 func link(target string) entry { return entry{kind: tar.TypeSymlink, mode: 0o777, target: target} }
 func folder(mode int64) entry  { return entry{kind: tar.TypeDir, mode: mode} }
 func executable(file string) entry {
-	return entry{kind: tar.TypeReg, mode: 0o755, content: must(os.ReadFile(file))}
+	return entry{kind: tar.TypeReg, mode: 0o755, content: must.Get(os.ReadFile(file))}
 }
 
 var libraryPath = regexp.MustCompile(`(/\S+) \(0x`)
@@ -43,7 +45,7 @@ func (t tree) withLibrariesOf(programs ...string) tree {
 	for _, program := range programs {
 		listing, _ := exec.Command("ldd", program).Output() // fails for a static program
 		if bytes.Contains(listing, []byte("not found")) {
-			check(fmt.Errorf("%s needs a library that is not installed:\n%s", program, listing))
+			must.Do(fmt.Errorf("%s needs a library that is not installed:\n%s", program, listing))
 		}
 		for _, match := range libraryPath.FindAllStringSubmatch(string(listing), -1) {
 			t[match[1]] = executable(match[1])
@@ -63,12 +65,12 @@ func (t tree) layer() v1.Layer {
 	archive := tar.NewWriter(&packed)
 	for _, file := range slices.Sorted(maps.Keys(t)) {
 		e := t[file]
-		check(archive.WriteHeader(&tar.Header{
+		must.Do(archive.WriteHeader(&tar.Header{
 			Name: strings.TrimPrefix(file, "/"), Typeflag: e.kind, Mode: e.mode, Linkname: e.target, Size: int64(len(e.content)),
 		}))
-		must(archive.Write(e.content))
+		must.Get(archive.Write(e.content))
 	}
-	check(archive.Close())
+	must.Do(archive.Close())
 	open := func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(packed.Bytes())), nil }
-	return must(tarball.LayerFromOpener(open, tarball.WithCompressedCaching))
+	return must.Get(tarball.LayerFromOpener(open, tarball.WithCompressedCaching))
 }

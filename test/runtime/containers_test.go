@@ -17,6 +17,7 @@ import (
 
 	"coracle/agent/runtime"
 	"coracle/agent/usage"
+	"coracle/internal/must"
 )
 
 func TestContainers(t *testing.T) {
@@ -39,30 +40,30 @@ func TestContainers(t *testing.T) {
 }
 
 func testStop(t *testing.T, n *node) {
-	must(n.Images.Import(t.Context(), archiveOf("polite", busybox(v1.Config{StopSignal: "SIGUSR1"}))))
+	must.Get(n.Images.Import(t.Context(), archiveOf("polite", busybox(v1.Config{StopSignal: "SIGUSR1"}))))
 	launch := launchOf(n.Runtime, n.config, "polite", `trap "exit 5" USR1; echo ready; while :; do sleep 0.02; done`)
-	polite, deaf := must(n.Start(t.Context(), launch)), n.start("sleep 1000")
-	expect(t, "a repeated start", must(n.Start(t.Context(), launch)).ID, polite.ID)
+	polite, deaf := must.Get(n.Start(t.Context(), launch)), n.start("sleep 1000")
+	expect(t, "a repeated start", must.Get(n.Start(t.Context(), launch)).ID, polite.ID)
 	eventually(t, "the trap is set", func() bool { return n.logOf(polite) != "" })
-	check(n.Stop(t.Context(), polite.ID, time.Hour))
+	must.Do(n.Stop(t.Context(), polite.ID, time.Hour))
 	expect(t, "exit code after the image's signal", n.exitOf(polite).Code, 5)
-	check(n.Stop(t.Context(), deaf.ID, 10*time.Millisecond))
+	must.Do(n.Stop(t.Context(), deaf.ID, 10*time.Millisecond))
 	expect(t, "exit code after the grace", n.exitOf(deaf).Code, 137)
 
 	// The first signal finds no handler, and the kernel drops it.
 	late := n.start(`echo begun; sleep 0.3; trap "exit 6" TERM; while :; do sleep 0.02; done`)
 	eventually(t, "the shell begins", func() bool { return n.logOf(late) != "" })
-	check(n.Stop(t.Context(), late.ID, 20*time.Second))
+	must.Do(n.Stop(t.Context(), late.ID, 20*time.Second))
 	expect(t, "exit code of a container that was stopped as it started", n.exitOf(late).Code, 6)
 
-	check(n.StopPod(t.Context(), polite.PodUID))
-	expect(t, "log of a stopped pod", must(n.LogTail(t.Context(), polite.ID, 1, 4)), "ady\n")
+	must.Do(n.StopPod(t.Context(), polite.PodUID))
+	expect(t, "log of a stopped pod", must.Get(n.LogTail(t.Context(), polite.ID, 1, 4)), "ady\n")
 }
 
 func testStartError(t *testing.T, n *node) {
 	launch := n.launch("")
 	launch.Command = []string{"missing"}
-	exit := n.exitOf(must(n.Start(t.Context(), launch)))
+	exit := n.exitOf(must.Get(n.Start(t.Context(), launch)))
 	if exit.Reason != "StartError" || !strings.Contains(exit.Message, "missing") {
 		t.Errorf("exit is %+v", exit)
 	}
@@ -77,7 +78,7 @@ func testStartError(t *testing.T, n *node) {
 }
 
 func testImageSettings(t *testing.T, n *node) {
-	must(n.Images.Import(t.Context(), archiveOf("database", busybox(
+	must.Get(n.Images.Import(t.Context(), archiveOf("database", busybox(
 		v1.Config{User: "db", WorkingDir: "/data", Env: []string{"A=image", "B=image"}, Volumes: map[string]struct{}{"/data": {}}},
 		layer(map[string]string{
 			"data/seed": "seed\n", "etc/passwd": "->/accounts", "accounts": "db:x:70:71::/var/db:/bin/sh\n", "etc/group": "staff:x:50:db\n",
@@ -94,9 +95,9 @@ func testImageSettings(t *testing.T, n *node) {
 func testMounts(t *testing.T, n *node) {
 	host := n.config.RunDir + "/volume"
 	mountAt := func(dir string) {
-		check(os.MkdirAll(dir, 0o755))
-		check(unix.Mount("test", dir, "tmpfs", 0, ""))
-		check(os.WriteFile(dir+"/mounted", nil, 0o644))
+		must.Do(os.MkdirAll(dir, 0o755))
+		must.Do(unix.Mount("test", dir, "tmpfs", 0, ""))
+		must.Do(os.WriteFile(dir+"/mounted", nil, 0o644))
 	}
 	mountAt(host)
 	mountAt(host + "/early")
@@ -104,7 +105,7 @@ func testMounts(t *testing.T, n *node) {
 	launch.Mounts = append(launch.Mounts,
 		runtime.Mount{Source: host, Destination: "/follows", ReadOnly: true, Propagation: corev1.MountPropagationHostToContainer},
 		runtime.Mount{Source: host, Destination: "/sealed", ReadOnly: true, RecursiveReadOnly: true})
-	must(n.Start(t.Context(), launch))
+	must.Get(n.Start(t.Context(), launch))
 	mountAt(host + "/late")
 	n.raiseFlag("mounted")
 	expect(t, "output", n.output(launch), "/follows/late/mounted\nsealed\n")
@@ -113,9 +114,9 @@ func testMounts(t *testing.T, n *node) {
 	launch.Container.SecurityContext = &corev1.SecurityContext{Privileged: new(true)}
 	launch.Mounts = []runtime.Mount{{Source: host, Destination: "/both", Propagation: corev1.MountPropagationBidirectional}}
 	expect(t, "output", n.output(launch), "")
-	must(os.Stat(host + "/back/mounted"))
+	must.Get(os.Stat(host + "/back/mounted"))
 
-	check(unix.Mount("", host, "", unix.MS_PRIVATE, ""))
+	must.Do(unix.Mount("", host, "", unix.MS_PRIVATE, ""))
 	launch.Attempt++
 	if _, err := n.Start(t.Context(), launch); err == nil || !strings.HasSuffix(err.Error(), "mount --make-rshared "+host) {
 		t.Errorf("propagation from a private mount gave %v", err)
@@ -142,12 +143,12 @@ func testExec(t *testing.T, n *node) {
 	}
 
 	var slow stalledWriter
-	must(n.Exec(t.Context(), id, shell("head -c 120000 /dev/zero"), runtime.Streams{Stdout: &slow}))
+	must.Get(n.Exec(t.Context(), id, shell("head -c 120000 /dev/zero"), runtime.Streams{Stdout: &slow}))
 	expect(t, "bytes that reach a slow client", slow.bytes, 120000)
 
 	running := func() bool {
 		_, code, err := n.RunCommand(t.Context(), id, shell("ps | grep -q 'sleep 200[0]'"))
-		return must(code, err) == 0
+		return must.Get(code, err) == 0
 	}
 	ctx, cancel := context.WithCancel(t.Context())
 	result := make(chan error)
@@ -161,7 +162,7 @@ func testExec(t *testing.T, n *node) {
 	eventually(t, "the command is killed", func() bool { return !running() })
 
 	output, _, err = n.RunCommand(t.Context(), id, shell("sleep 3000 & echo started"))
-	expect(t, "a command that leaves a child", string(must(output, err)), "started\n")
+	expect(t, "a command that leaves a child", string(must.Get(output, err)), "started\n")
 }
 
 func testTerminal(t *testing.T, n *node) {
@@ -174,14 +175,14 @@ func testTerminal(t *testing.T, n *node) {
 		output.CloseWithError(err)
 	}()
 	first := make([]byte, len("24 80\r\n"))
-	must(io.ReadFull(screen, first))
+	must.Get(io.ReadFull(screen, first))
 	sizes <- runtime.Size{Width: 120, Height: 50}
-	expect(t, "screen", string(first)+string(must(io.ReadAll(screen))), "24 80\r\n50 120\r\n")
+	expect(t, "screen", string(first)+string(must.Get(io.ReadAll(screen))), "24 80\r\n50 120\r\n")
 }
 
 func testSeccomp(t *testing.T, n *node) {
-	check(os.MkdirAll(n.config.DataDir+"/seccomp", 0o755))
-	check(os.WriteFile(n.config.DataDir+"/seccomp/no-mkdir.json",
+	must.Do(os.MkdirAll(n.config.DataDir+"/seccomp", 0o755))
+	must.Do(os.WriteFile(n.config.DataDir+"/seccomp/no-mkdir.json",
 		[]byte(`{"defaultAction": "SCMP_ACT_ALLOW", "syscalls": [{"names": ["mkdir", "mkdirat"], "action": "SCMP_ACT_ERRNO"}]}`), 0o644))
 	for script, profile := range map[string]*corev1.SeccompProfile{
 		"mkdir /new":      {Type: corev1.SeccompProfileTypeLocalhost, LocalhostProfile: new("no-mkdir.json")},
@@ -198,7 +199,7 @@ func testSeccomp(t *testing.T, n *node) {
 func testLimits(t *testing.T, n *node) {
 	launch := n.launch("cd /sys/fs/cgroup; (cat cpu.max || cat cpu/cpu.cfs_quota_us) 2>/dev/null | cut -d' ' -f1; exec busybox dd if=/dev/zero of=/dev/null bs=200M count=1")
 	launch.Container.Resources.Limits = corev1.ResourceList{"cpu": resource.MustParse("900m"), "memory": resource.MustParse("32Mi")}
-	container := must(n.Start(t.Context(), launch))
+	container := must.Get(n.Start(t.Context(), launch))
 	expect(t, "reason", n.exitOf(container).Reason, "OOMKilled")
 	expect(t, "quota", n.logOf(container), "90000\n")
 }
@@ -217,7 +218,7 @@ func testUsage(t *testing.T, n *node) {
 	meter := usage.NewMeter(n.Runtime)
 	busy := n.start("head -c 20000000 /dev/zero >/dev/shm/held; while :; do sleep 0.02; done")
 	eventually(t, "the container's use shows", func() bool {
-		sample := must(meter.Sample())
+		sample := must.Get(meter.Sample())
 		for _, container := range sample.Containers {
 			if used := container.Consumption; container.Pod.Uid == string(busy.PodUID) {
 				return used.CpuNanocores > 0 && used.WorkingSetBytes > 20e6 && sample.Node.WorkingSetBytes > used.WorkingSetBytes
@@ -225,7 +226,7 @@ func testUsage(t *testing.T, n *node) {
 		}
 		return false
 	})
-	check(n.RemovePod(t.Context(), busy.PodUID))
+	must.Do(n.RemovePod(t.Context(), busy.PodUID))
 }
 
 func BenchmarkStart(b *testing.B) {
@@ -233,7 +234,7 @@ func BenchmarkStart(b *testing.B) {
 	for b.Loop() {
 		container := n.start("sleep 1000")
 		b.StopTimer()
-		check(n.RemovePod(b.Context(), container.PodUID))
+		must.Do(n.RemovePod(b.Context(), container.PodUID))
 		// Back to back, starts would share the kernel's wait for a cgroup move.
 		time.Sleep(100 * time.Millisecond)
 		b.StartTimer()

@@ -15,24 +15,25 @@ import (
 	"golang.org/x/sys/unix"
 
 	"coracle/agent/images"
+	"coracle/internal/must"
 )
 
 // smallNode has a disk with the given mount options, and an image that it pulled.
 func smallNode(t *testing.T, options string) (n *node, pulled string) {
 	config := configOf("small" + fmt.Sprint(rand.Uint32()))
-	check(os.Mkdir(config.DataDir, 0o700))
-	check(unix.Mount("disk", config.DataDir, "tmpfs", 0, options))
+	must.Do(os.Mkdir(config.DataDir, 0o700))
+	must.Do(unix.Mount("disk", config.DataDir, "tmpfs", 0, options))
 	n = newNodeWith(t, config)
 	server := httptest.NewServer(quietRegistry())
 	defer server.Close()
 	pulled = strings.TrimPrefix(server.URL, "http://") + "/app"
-	check(remote.Write(must(name.NewTag(pulled)), versioned("pulled")))
-	must(n.Images.Pull(t.Context(), pulled, nil))
+	must.Do(remote.Write(must.Get(name.NewTag(pulled)), versioned("pulled")))
+	must.Get(n.Images.Pull(t.Context(), pulled, nil))
 	return n, pulled
 }
 
 func (n *node) disk() (disk unix.Statfs_t) {
-	check(unix.Statfs(n.config.DataDir, &disk))
+	must.Do(unix.Statfs(n.config.DataDir, &disk))
 	return disk
 }
 
@@ -47,7 +48,7 @@ func TestAFullDiskTakesWhatEndedContainersLeft(t *testing.T) {
 	t.Parallel()
 	n, pulled := smallNode(t, "size=64m")
 	const megabytes = "yes $(seq -s '' 300) | head -c 4000000; "
-	old := must(n.Start(t.Context(), launchOf(n.Runtime, n.config, pulled, "echo brief")))
+	old := must.Get(n.Start(t.Context(), launchOf(n.Runtime, n.config, pulled, "echo brief")))
 	n.exitOf(old)
 	first := n.start(megabytes)
 	n.exitOf(first)
@@ -58,7 +59,7 @@ func TestAFullDiskTakesWhatEndedContainersLeft(t *testing.T) {
 	eventually(t, "the whole log", func() bool { return len(n.logOf(live)) == 4000000 })
 
 	disk := n.disk()
-	check(os.WriteFile(n.config.DataDir+"/ballast", make([]byte, int64(disk.Bavail)*disk.Bsize-1<<20), 0o600))
+	must.Do(os.WriteFile(n.config.DataDir+"/ballast", make([]byte, int64(disk.Bavail)*disk.Bsize-1<<20), 0o600))
 	eventually(t, "the oldest large log to go", func() bool {
 		n.FreeDisk(t.Context(), time.Now().Add(time.Hour))
 		return strings.Contains(n.logOf(first), "this log was removed")
@@ -73,7 +74,7 @@ func TestADiskOutOfInodesIsFull(t *testing.T) {
 	t.Parallel()
 	n, pulled := smallNode(t, "size=64m,nr_inodes=4000")
 	for i := range n.disk().Ffree - 100 {
-		check(os.WriteFile(fmt.Sprint(n.config.DataDir, "/ballast", i), nil, 0o600))
+		must.Do(os.WriteFile(fmt.Sprint(n.config.DataDir, "/ballast", i), nil, 0o600))
 	}
 	n.FreeDisk(t.Context(), time.Now().Add(time.Hour))
 	n.expectRemoved(t, pulled)

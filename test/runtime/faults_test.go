@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"coracle/agent/runtime"
+	"coracle/internal/must"
 )
 
 func TestContainersOutliveAgentAndContainerd(t *testing.T) {
@@ -35,7 +36,7 @@ func TestContainersOutliveAgentAndContainerd(t *testing.T) {
 		t.Errorf("started %+v, adopted %+v", logger, adopted)
 	}
 	expect(t, "an exit that nobody saw", n.exitOf(finisher).Code, 9)
-	check(n.StopPod(t.Context(), finisher.PodUID))
+	must.Do(n.StopPod(t.Context(), finisher.PodUID))
 	n.stopAgent()
 	n.startAgent()
 	expect(t, "a recorded exit", n.exitOf(finisher).Code, 9)
@@ -65,18 +66,18 @@ func TestKilledHelpersAreReplaced(t *testing.T) {
 // churn is an agent that starts and removes pods until it is killed.
 func churn() error {
 	ctx, config := context.Background(), configOf(os.Args[1])
-	rt := must(runtime.Open(ctx, config, slog.New(slog.DiscardHandler)))
+	rt := must.Get(runtime.Open(ctx, config, slog.New(slog.DiscardHandler)))
 	for _, pod := range rt.Pods() {
-		go func() { check(rt.RemovePod(ctx, pod)) }()
+		go func() { must.Do(rt.RemovePod(ctx, pod)) }()
 	}
 	for worker := range 3 {
 		go func() {
 			for {
 				launch := launchOf(rt, config, "shell", "sleep 1000")
 				launch.Pod.Spec.ShareProcessNamespace = new(worker == 0)
-				must(rt.Start(ctx, launch))
+				must.Get(rt.Start(ctx, launch))
 				fmt.Println("started")
-				check(rt.RemovePod(ctx, launch.Pod.UID))
+				must.Do(rt.RemovePod(ctx, launch.Pod.UID))
 			}
 		}()
 	}
@@ -91,8 +92,8 @@ func TestKilledAgentLeaksNothing(t *testing.T) {
 	for range 15 {
 		agent := exec.Command(os.Args[0], filepath.Base(n.config.RunDir))
 		agent.Env, agent.Stderr = append(os.Environ(), stageVariable+"=churn"), t.Output()
-		progress := bufio.NewScanner(must(agent.StdoutPipe()))
-		check(agent.Start())
+		progress := bufio.NewScanner(must.Get(agent.StdoutPipe()))
+		must.Do(agent.Start())
 		if !progress.Scan() {
 			t.Error("the agent could start no pod")
 		}
@@ -116,9 +117,9 @@ func (n *node) expectNothingLeft() {
 			run + "/containerd/io.containerd.runtime.v2.task/coracle/*", "/sys/fs/cgroup" + pod, "/sys/fs/cgroup/*" + pod,
 			"/sys/fs/cgroup/coracle/init-" + filepath.Base(run) + "*", "/sys/fs/cgroup/*/coracle/init-" + filepath.Base(run) + "*",
 		} {
-			left = append(left, must(filepath.Glob(pattern))...)
+			left = append(left, must.Get(filepath.Glob(pattern))...)
 		}
-		left = append(left, strings.Fields(string(must(exec.Command("ctr", "-a", run+"/containerd/containerd.sock", "-n", "coracle", "containers", "list", "-q").Output())))...)
+		left = append(left, strings.Fields(string(must.Get(exec.Command("ctr", "-a", run+"/containerd/containerd.sock", "-n", "coracle", "containers", "list", "-q").Output())))...)
 		left = slices.DeleteFunc(left, func(path string) bool { return filepath.Base(path) == "anchor" })
 		return len(left) == 0
 	})
@@ -127,7 +128,7 @@ func (n *node) expectNothingLeft() {
 func TestFullDisk(t *testing.T) {
 	t.Parallel()
 	n, pulled := smallNode(t, "size=32m")
-	must(n.Images.Import(t.Context(), archiveOf("app", versioned("new"))))
+	must.Get(n.Images.Import(t.Context(), archiveOf("app", versioned("new"))))
 
 	line := strings.Repeat("x", 1023) + "\n"
 	flood := n.start(fmt.Sprintf("yes %s | head -n 40000; touch /shared/printed; ", line[:1023]) + awaitFlag("freed") + "echo; echo last")
@@ -140,9 +141,9 @@ func TestFullDisk(t *testing.T) {
 		t.Errorf("besides whole lines, the log holds %q", strings.ReplaceAll(text, line, ""))
 	}
 
-	check(n.RemovePod(t.Context(), flood.PodUID))
+	must.Do(n.RemovePod(t.Context(), flood.PodUID))
 	disk := n.disk()
-	check(os.WriteFile(n.config.DataDir+"/ballast", make([]byte, int64(disk.Bavail)*disk.Bsize-2<<20), 0o600))
+	must.Do(os.WriteFile(n.config.DataDir+"/ballast", make([]byte, int64(disk.Bavail)*disk.Bsize-2<<20), 0o600))
 	n.FreeDisk(t.Context(), time.Now().Add(time.Hour))
 	n.expectRemoved(t, pulled)
 	expect(t, "the imported image", n.versionOf("app"), "new")

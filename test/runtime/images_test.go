@@ -27,6 +27,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 
 	"coracle/agent/images"
+	"coracle/internal/must"
 )
 
 func quietRegistry() http.Handler { return registry.New(registry.Logger(log.New(io.Discard, "", 0))) }
@@ -40,31 +41,31 @@ func (n *node) versionOf(image string) string {
 }
 
 func ociArchive(t *testing.T, reference string, image v1.Image) io.Reader {
-	folder := must(layout.Write(t.TempDir(), empty.Index))
-	check(folder.AppendImage(image, layout.WithAnnotations(map[string]string{"org.opencontainers.image.ref.name": reference})))
-	return bytes.NewReader(must(exec.Command("tar", "-cC", string(folder), ".").Output()))
+	folder := must.Get(layout.Write(t.TempDir(), empty.Index))
+	must.Do(folder.AppendImage(image, layout.WithAnnotations(map[string]string{"org.opencontainers.image.ref.name": reference})))
+	return bytes.NewReader(must.Get(exec.Command("tar", "-cC", string(folder), ".").Output()))
 }
 
 func TestImport(t *testing.T) {
 	t.Parallel()
 	n := newNode(t, "")
 	var zipped bytes.Buffer
-	zipper := must(gzip.NewWriterLevel(&zipped, gzip.BestSpeed))
-	must(io.Copy(zipper, archiveOf("app:1", versioned("zipped"))))
-	check(zipper.Close())
-	expect(t, "names", fmt.Sprint(must(n.Images.Import(t.Context(), &zipped))), "[docker.io/library/app:1]")
+	zipper := must.Get(gzip.NewWriterLevel(&zipped, gzip.BestSpeed))
+	must.Get(io.Copy(zipper, archiveOf("app:1", versioned("zipped"))))
+	must.Do(zipper.Close())
+	expect(t, "names", fmt.Sprint(must.Get(n.Images.Import(t.Context(), &zipped))), "[docker.io/library/app:1]")
 	expect(t, "version", n.versionOf("app:1"), "zipped")
-	must(n.Images.Import(t.Context(), ociArchive(t, "app:1", versioned("oci"))))
+	must.Get(n.Images.Import(t.Context(), ociArchive(t, "app:1", versioned("oci"))))
 	expect(t, "version after a second import", n.versionOf("docker.io/library/app:1"), "oci")
 
 	var deep []v1.Layer
 	for number := range 60 {
 		deep = append(deep, layer(map[string]string{"version": fmt.Sprint(number)}))
 	}
-	must(n.Images.Import(t.Context(), archiveOf("deep", busybox(v1.Config{}, deep...))))
+	must.Get(n.Images.Import(t.Context(), archiveOf("deep", busybox(v1.Config{}, deep...))))
 	expect(t, "top of many layers", n.versionOf("deep"), "59")
 
-	foreign := must(versioned("foreign").ConfigFile())
+	foreign := must.Get(versioned("foreign").ConfigFile())
 	foreign.OS, foreign.Architecture = "linux", "mips"
 	whole := archiveOf("app:1", versioned("cut"))
 	for want, archive := range map[string]io.Reader{
@@ -72,7 +73,7 @@ func TestImport(t *testing.T) {
 		"invalid tar header":   strings.NewReader(strings.Repeat("junk", 1000)),
 		"unexpected EOF":       io.LimitReader(whole, int64(whole.Len()/2)),
 		"no image with a name": ociArchive(t, "latest", versioned("unnamed")),
-		"linux/":               archiveOf("app:1", must(mutate.ConfigFile(versioned("foreign"), foreign))),
+		"linux/":               archiveOf("app:1", must.Get(mutate.ConfigFile(versioned("foreign"), foreign))),
 	} {
 		if _, err := n.Images.Import(t.Context(), archive); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
@@ -81,8 +82,8 @@ func TestImport(t *testing.T) {
 	n.stopAgent()
 	n.startAgent()
 	expect(t, "version after failed imports", n.versionOf("app:1"), "oci")
-	expect(t, "imported", must(n.Images.Get(t.Context(), "app:1")).Imported, true)
-	expect(t, "imported, by digest", must(n.Images.Get(t.Context(), must(n.Images.Get(t.Context(), "app:1")).ID)).Imported, true)
+	expect(t, "imported", must.Get(n.Images.Get(t.Context(), "app:1")).Imported, true)
+	expect(t, "imported, by digest", must.Get(n.Images.Get(t.Context(), must.Get(n.Images.Get(t.Context(), "app:1")).ID)).Imported, true)
 }
 
 func TestPullAndCleanUp(t *testing.T) {
@@ -99,19 +100,19 @@ func TestPullAndCleanUp(t *testing.T) {
 	defer server.Close()
 	host := strings.TrimPrefix(server.URL, "http://")
 	for _, image := range []string{"used", "unused"} {
-		check(remote.Write(must(name.NewTag(host+"/"+image)), versioned(image)))
+		must.Do(remote.Write(must.Get(name.NewTag(host+"/"+image)), versioned(image)))
 	}
 
 	var pulls sync.WaitGroup
 	for range 10 {
-		pulls.Go(func() { must(n.Images.Pull(t.Context(), host+"/used", nil)) })
+		pulls.Go(func() { must.Get(n.Images.Pull(t.Context(), host+"/used", nil)) })
 	}
 	pulls.Wait()
 	expect(t, "downloads for ten pulls: the configuration, and the layer that the node lacks", downloads.Load(), 2)
-	used, unused := must(n.Images.Get(t.Context(), host+"/used")), must(n.Images.Pull(t.Context(), host+"/unused", nil))
+	used, unused := must.Get(n.Images.Get(t.Context(), host+"/used")), must.Get(n.Images.Pull(t.Context(), host+"/unused", nil))
 
 	cleanUp := func(after time.Time, enough bool) string {
-		return strings.Join(must(n.Images.RemoveUnused(t.Context(), map[string]bool{used.ID: true}, after, func() bool { return enough })), " ")
+		return strings.Join(must.Get(n.Images.RemoveUnused(t.Context(), map[string]bool{used.ID: true}, after, func() bool { return enough })), " ")
 	}
 	expect(t, "removed with room to spare", cleanUp(time.Now(), true), "")
 	expect(t, "removed though recent", cleanUp(time.Now().Add(-time.Hour), false), "")
@@ -137,7 +138,7 @@ func TestPullTrustsConfiguredCA(t *testing.T) {
 	server.StartTLS()
 	defer server.Close()
 	host := strings.TrimPrefix(server.URL, "https://")
-	check(remote.Write(must(name.NewTag(host+"/app")), versioned("secure"), remote.WithTransport(server.Client().Transport)))
+	must.Do(remote.Write(must.Get(name.NewTag(host+"/app")), versioned("secure"), remote.WithTransport(server.Client().Transport)))
 	if _, err := n.Images.Pull(t.Context(), host+"/app", nil); err == nil || !strings.Contains(err.Error(), "set ca") {
 		t.Errorf("an unknown certificate gave %v", err)
 	}
@@ -145,6 +146,6 @@ func TestPullTrustsConfiguredCA(t *testing.T) {
 	n.stopAgent()
 	n.config.Registries = images.Registries{host: {CA: string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}))}}
 	n.startAgent()
-	must(n.Images.Pull(t.Context(), host+"/app", nil))
+	must.Get(n.Images.Pull(t.Context(), host+"/app", nil))
 	expect(t, "version", n.versionOf(host+"/app"), "secure")
 }

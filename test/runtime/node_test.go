@@ -31,18 +31,8 @@ import (
 
 	"coracle/agent/logs"
 	"coracle/agent/runtime"
+	"coracle/internal/must"
 )
-
-func check(err error) {
-	if err != nil {
-		panic(err)
-	}
-}
-
-func must[T any](value T, err error) T {
-	check(err)
-	return value
-}
 
 func eventually(t testing.TB, what string, holds func() bool) {
 	t.Helper()
@@ -60,25 +50,25 @@ func layer(files map[string]string) v1.Layer {
 	for _, path := range slices.Sorted(maps.Keys(files)) {
 		text := files[path]
 		if target, isLink := strings.CutPrefix(text, "->"); isLink {
-			check(archive.WriteHeader(&tar.Header{Name: path, Typeflag: tar.TypeSymlink, Linkname: target}))
+			must.Do(archive.WriteHeader(&tar.Header{Name: path, Typeflag: tar.TypeSymlink, Linkname: target}))
 			continue
 		}
-		check(archive.WriteHeader(&tar.Header{Name: path, Mode: 0o755, Size: int64(len(text))}))
-		must(io.WriteString(archive, text))
+		must.Do(archive.WriteHeader(&tar.Header{Name: path, Mode: 0o755, Size: int64(len(text))}))
+		must.Get(io.WriteString(archive, text))
 	}
-	check(archive.Close())
+	must.Do(archive.Close())
 	return static.NewLayer(packed.Bytes(), mediatypes.DockerUncompressedLayer)
 }
 
 // busybox is an image whose shell has every command built in.
 func busybox(config v1.Config, more ...v1.Layer) v1.Image {
-	base := layer(map[string]string{"bin/busybox": string(must(os.ReadFile("../../.tools/programs/busybox"))), "bin/sh": "->busybox"})
-	return must(mutate.Config(must(mutate.AppendLayers(empty.Image, append([]v1.Layer{base}, more...)...)), config))
+	base := layer(map[string]string{"bin/busybox": string(must.Get(os.ReadFile("../../.tools/programs/busybox"))), "bin/sh": "->busybox"})
+	return must.Get(mutate.Config(must.Get(mutate.AppendLayers(empty.Image, append([]v1.Layer{base}, more...)...)), config))
 }
 
 func archiveOf(tag string, image v1.Image) *bytes.Buffer {
 	var archive bytes.Buffer
-	check(tarball.Write(must(name.NewTag(tag)), image, &archive))
+	must.Do(tarball.Write(must.Get(name.NewTag(tag)), image, &archive))
 	return &archive
 }
 
@@ -109,33 +99,33 @@ func newNodeWith(t testing.TB, config runtime.Config) *node {
 		n.stopAgent()
 		n.kill("")
 	})
-	must(n.Images.Import(t.Context(), archiveOf("shell", busybox(v1.Config{}))))
+	must.Get(n.Images.Import(t.Context(), archiveOf("shell", busybox(v1.Config{}))))
 	return n
 }
 
 func (n *node) startAgent() {
 	ctx, cancel := context.WithCancel(context.Background())
-	n.Runtime = must(runtime.Open(ctx, n.config, slog.New(slog.NewTextHandler(n.t.Output(), nil))))
+	n.Runtime = must.Get(runtime.Open(ctx, n.config, slog.New(slog.NewTextHandler(n.t.Output(), nil))))
 	var running sync.WaitGroup
-	running.Go(func() { check(n.Run(ctx)) })
+	running.Go(func() { must.Do(n.Run(ctx)) })
 	n.stopAgent = func() { cancel(); running.Wait() }
 }
 
 func (n *node) removePods() {
 	for _, pod := range n.Pods() {
-		check(n.RemovePod(context.Background(), pod))
+		must.Do(n.RemovePod(context.Background(), pod))
 	}
 }
 
 // kill ends the node's own processes whose command lines hold text.
 func (n *node) kill(text string) {
-	for _, file := range must(filepath.Glob("/proc/[0-9]*/cmdline")) {
+	for _, file := range must.Get(filepath.Glob("/proc/[0-9]*/cmdline")) {
 		matches := func() bool {
 			line, _ := os.ReadFile(file)
 			return bytes.Contains(line, []byte(n.config.RunDir+"/")) && bytes.Contains(line, []byte(text))
 		}
 		if matches() {
-			_ = syscall.Kill(must(strconv.Atoi(strings.Split(file, "/")[2])), syscall.SIGKILL)
+			_ = syscall.Kill(must.Get(strconv.Atoi(strings.Split(file, "/")[2])), syscall.SIGKILL)
 			eventually(n.t, "the killed process ends", func() bool { return !matches() })
 		}
 	}
@@ -147,10 +137,10 @@ func launchOf(rt *runtime.Runtime, config runtime.Config, image, script string) 
 		ObjectMeta: metav1.ObjectMeta{Name: "pod", Namespace: "default", UID: types.UID(filepath.Base(config.RunDir) + rand.Text())},
 		Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "main", Image: image}}},
 	}
-	check(os.MkdirAll(config.RunDir+"/shared", 0o755))
+	must.Do(os.MkdirAll(config.RunDir+"/shared", 0o755))
 	return runtime.Launch{
 		Sandbox:   runtime.Sandbox{Pod: pod, Hostname: "pod", NetworkNamespace: "/proc/1/ns/net"},
-		Container: &pod.Spec.Containers[0], Image: must(rt.Images.Get(context.Background(), image)), Command: []string{"sh", "-c", script},
+		Container: &pod.Spec.Containers[0], Image: must.Get(rt.Images.Get(context.Background(), image)), Command: []string{"sh", "-c", script},
 		Mounts: []runtime.Mount{{Source: config.RunDir + "/shared", Destination: "/shared"}},
 	}
 }
@@ -160,14 +150,14 @@ func (n *node) launch(script string) runtime.Launch {
 }
 
 func (n *node) start(script string) runtime.Container {
-	return must(n.Start(n.t.Context(), n.launch(script)))
+	return must.Get(n.Start(n.t.Context(), n.launch(script)))
 }
 
 // awaitFlag is the script's side of raiseFlag.
 func awaitFlag(flag string) string { return "until [ -e /shared/" + flag + " ]; do sleep 0.02; done; " }
 
 func (n *node) raiseFlag(flag string) {
-	check(os.WriteFile(n.config.RunDir+"/shared/"+flag, nil, 0o644))
+	must.Do(os.WriteFile(n.config.RunDir+"/shared/"+flag, nil, 0o644))
 }
 
 func (n *node) awaitFlag(flag string) {
@@ -188,14 +178,14 @@ func (n *node) exitOf(container runtime.Container) (exit *runtime.Exit) {
 
 func (n *node) logOf(container runtime.Container) string {
 	var text strings.Builder
-	check(n.PrintLog(n.t.Context(), container.ID, logs.Options{}, &text))
+	must.Do(n.PrintLog(n.t.Context(), container.ID, logs.Options{}, &text))
 	return text.String()
 }
 
 // output runs a container to its end.
 func (n *node) output(launch runtime.Launch) string {
 	n.t.Helper()
-	container := must(n.Start(n.t.Context(), launch))
+	container := must.Get(n.Start(n.t.Context(), launch))
 	return n.exitOf(container).Message + n.logOf(container)
 }
 

@@ -21,6 +21,7 @@ import (
 	"coracle/agent/link"
 	"coracle/agent/nodestatus"
 	"coracle/internal/listeners"
+	"coracle/internal/must"
 	"coracle/proto"
 )
 
@@ -52,16 +53,16 @@ func (f *fleet) add(ctx context.Context, c *cluster) {
 	a := &agent{fleet: f, name: fmt.Sprintf("node%04d", n), pods: map[types.UID]*corev1.Pod{}}
 	f.agents = append(f.agents, a)
 	dir := filepath.Join(c.dir, a.name)
-	check(os.Mkdir(dir, 0o700))
+	must.Do(os.Mkdir(dir, 0o700))
 	a.Link = link.New(link.Config{
 		Node: a.name, Server: net.JoinHostPort(address(0), fmt.Sprint(proto.GatewayPort)), TokenFile: c.file(0, "join-token"), DataDir: dir, Fence: takeOrders,
 	}, slog.New(slog.DiscardHandler))
-	node := must(nodestatus.Describe(nodestatus.Facts{Name: a.name, Address: netip.AddrFrom4([4]byte{172, 16, byte(n / 250), byte(1 + n%250)}), DataDir: dir}))
+	node := must.Get(nodestatus.Describe(nodestatus.Facts{Name: a.name, Address: netip.AddrFrom4([4]byte{172, 16, byte(n / 250), byte(1 + n%250)}), DataDir: dir}))
 	nodestatus.NewReporter(node, a.ReportNode).Ready()
 	ctx, a.stop = context.WithCancel(ctx)
 	f.running.Go(func() {
 		if err := a.Run(ctx, refuseConnection); ctx.Err() == nil {
-			check(err)
+			must.Do(err)
 		}
 	})
 	f.running.Go(func() { a.work(ctx, n == 0) })

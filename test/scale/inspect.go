@@ -16,6 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"coracle/internal/must"
 	"coracle/test/browser"
 )
 
@@ -35,7 +36,7 @@ func (r *run) timeWhy(ctx context.Context) {
 		var times []float64
 		for range 11 {
 			began := time.Now()
-			check(r.coracle(ctx, args...).Run())
+			must.Do(r.coracle(ctx, args...).Run())
 			times = append(times, millisecondsSince(began))
 		}
 		r.note(fmt.Sprintf("coracle why %s, ms", args[1]), percentile(times, 0.5))
@@ -49,27 +50,27 @@ const (
 )
 
 func evaluate[T any](tab context.Context, format string, args ...any) T {
-	return must(chromedp.Run(tab, chromedp.Evaluate[T](fmt.Sprintf(format, args...), chromedp.EvalAwaitPromise)))
+	return must.Get(chromedp.Run(tab, chromedp.Evaluate[T](fmt.Sprintf(format, args...), chromedp.EvalAwaitPromise)))
 }
 
 // timeDashboard times a new pod's way to the page, and the page's frames while Deployments roll.
 func (r *run) timeDashboard(ctx context.Context) {
 	dashboard := r.coracle(ctx, "dashboard")
-	printed := bufio.NewReader(must(dashboard.StdoutPipe()))
+	printed := bufio.NewReader(must.Get(dashboard.StdoutPipe()))
 	dashboard.Stderr = os.Stderr
-	check(dashboard.Start())
+	must.Do(dashboard.Start())
 	defer func() { _, _ = dashboard.Process.Kill(), dashboard.Wait() }()
 	tab, stop, err := browser.Start(ctx)
-	check(err)
+	must.Do(err)
 	defer stop()
-	check(chromedp.Do(tab, chromedp.Navigate(regexp.MustCompile(`http\S+`).FindString(must(printed.ReadString('\n'))))))
+	must.Do(chromedp.Do(tab, chromedp.Navigate(regexp.MustCompile(`http\S+`).FindString(must.Get(printed.ReadString('\n'))))))
 	evaluate[bool](tab, untilDrawn, ".tile")
 
 	var delays []float64
 	for n := range 21 {
 		time.Sleep(300 * time.Millisecond)
 		pod, began := template(fmt.Sprint("shown", n)), time.Now()
-		must(r.CoreV1().Pods(namespace).Create(ctx, &corev1.Pod{ObjectMeta: pod.ObjectMeta, Spec: pod.Spec}, metav1.CreateOptions{}))
+		must.Get(r.CoreV1().Pods(namespace).Create(ctx, &corev1.Pod{ObjectMeta: pod.ObjectMeta, Spec: pod.Spec}, metav1.CreateOptions{}))
 		evaluate[bool](tab, untilDrawn, fmt.Sprintf(`.tile.ready[data-key$="/%s"]`, pod.Name))
 		delays = append(delays, millisecondsSince(began))
 	}
@@ -79,13 +80,13 @@ func (r *run) timeDashboard(ctx context.Context) {
 	evaluate[int](tab, noteFrames)
 	for n := range 10 {
 		patch := `{"spec":{"template":{"metadata":{"annotations":{"rolled":"yes"}}}}}`
-		must(r.AppsV1().Deployments(namespace).Patch(ctx, fmt.Sprint("app", n), types.MergePatchType, []byte(patch), metav1.PatchOptions{}))
+		must.Get(r.AppsV1().Deployments(namespace).Patch(ctx, fmt.Sprint("app", n), types.MergePatchType, []byte(patch), metav1.PatchOptions{}))
 		time.Sleep(500 * time.Millisecond)
 	}
 	gaps := evaluate[[]float64](tab, "gaps")
 	r.note("frame while 10 Deployments roll, median ms", percentile(gaps, 0.5))
 	r.note("frame while 10 Deployments roll, 95th ms", percentile(gaps, 0.95))
 	if *profiles != "" {
-		check(os.WriteFile(filepath.Join(*profiles, "dashboard.png"), must(chromedp.Run(tab, chromedp.CaptureScreenshot())), 0o644))
+		must.Do(os.WriteFile(filepath.Join(*profiles, "dashboard.png"), must.Get(chromedp.Run(tab, chromedp.CaptureScreenshot())), 0o644))
 	}
 }

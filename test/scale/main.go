@@ -14,6 +14,8 @@ import (
 	"text/tabwriter"
 
 	"github.com/spf13/pflag"
+
+	"coracle/internal/must"
 )
 
 var (
@@ -21,7 +23,7 @@ var (
 	sizes       = pflag.IntSlice("nodes", []int{100, 1000}, "how many nodes, in each run")
 	replicas    = pflag.Int32("pods-per-node", 30, "how many pods")
 	inspect     = pflag.Bool("inspect", false, "time `coracle why` and the dashboard, and lose no nodes")
-	profiles    = pflag.String("profiles", "", "keep the active server's profiles in this folder")
+	profiles    = pflag.String("profiles", "", "keep the profiles of the active server and the agents in this folder")
 )
 
 type figure struct {
@@ -49,17 +51,5 @@ func main() {
 		}
 		fmt.Fprintln(table)
 	}
-	check(table.Flush())
-}
-
-// check panics, so that the servers' folders are removed.
-func check(err error) {
-	if err != nil {
-		panic(err)
-	}
-}
-
-func must[T any](value T, err error) T {
-	check(err)
-	return value
+	must.Do(table.Flush())
 }

@@ -14,6 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/clientcmd"
+
+	"coracle/internal/must"
 )
 
 // A cluster's servers each have a network namespace, on a bridge in the caller's.
@@ -27,7 +29,7 @@ func address(server int) string { return fmt.Sprint("192.0.2.", 10+server) }
 
 func shell(format string, args ...any) {
 	if output, err := exec.Command("sh", "-ec", fmt.Sprintf(format, args...)).CombinedOutput(); err != nil {
-		check(fmt.Errorf("%w: %s", err, output))
+		must.Do(fmt.Errorf("%w: %s", err, output))
 	}
 }
 
@@ -36,7 +38,7 @@ func (c *cluster) file(server int, name string) string {
 }
 
 func (c *cluster) start(ctx context.Context) {
-	c.dir = must(os.MkdirTemp("/var/tmp", "coracle-scale"))
+	c.dir = must.Get(os.MkdirTemp("/var/tmp", "coracle-scale"))
 	shell("ip link set lo up; ip link add hub type bridge; ip address add 192.0.2.1/24 dev hub; ip link set hub up")
 	for n := range *serverCount {
 		args := []string{"--address", address(n), "--data-dir", c.file(n, ""), "--pod-range", "10.240.0.0/12"}
@@ -45,13 +47,13 @@ func (c *cluster) start(ctx context.Context) {
 		}
 		server := exec.Command("sh", append([]string{"-c", `read -r wired; exec bin/coracle-server "$@"`, "sh"}, args...)...)
 		server.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET, Pdeathsig: syscall.SIGKILL}
-		server.Stderr = must(os.Create(c.file(n, "") + ".log"))
-		wired := must(server.StdinPipe())
-		check(server.Start())
+		server.Stderr = must.Get(os.Create(c.file(n, "") + ".log"))
+		wired := must.Get(server.StdinPipe())
+		must.Do(server.Start())
 		c.servers = append(c.servers, server)
 		shell(`ip link add port%[1]d up master hub type veth peer name eth0 netns %[1]d
 			nsenter -t %[1]d -n sh -ec 'ip address add %[2]s/24 dev eth0; ip link set eth0 up; ip link set lo up'`, server.Process.Pid, address(n))
-		check(wired.Close())
+		must.Do(wired.Close())
 		until(ctx, "a server", func() bool {
 			config, err := clientcmd.BuildConfigFromFlags("", c.file(n, "admin.kubeconfig"))
 			if err != nil {
@@ -70,22 +72,22 @@ func (c *cluster) start(ctx context.Context) {
 func (c *cluster) stop() {
 	for n, server := range c.servers {
 		_, _ = server.Process.Kill(), server.Wait()
-		for line := range strings.Lines(string(must(os.ReadFile(c.file(n, "") + ".log")))) {
+		for line := range strings.Lines(string(must.Get(os.ReadFile(c.file(n, "") + ".log")))) {
 			if !strings.Contains(line, "level=INFO") {
 				fmt.Fprint(os.Stderr, line)
 			}
 		}
 	}
 	shell("ip link del hub")
-	check(os.RemoveAll(c.dir))
+	must.Do(os.RemoveAll(c.dir))
 }
 
 // usage sums the servers' CPU time and their highest resident memory.
 func (c *cluster) usage() (cpuSeconds, mebibytes float64) {
 	for _, server := range c.servers {
-		process := must(procfs.NewProc(server.Process.Pid))
-		cpuSeconds += must(process.Stat()).CPUTime()
-		mebibytes += float64(must(process.NewStatus()).VmHWM) / (1 << 20)
+		process := must.Get(procfs.NewProc(server.Process.Pid))
+		cpuSeconds += must.Get(process.Stat()).CPUTime()
+		mebibytes += float64(must.Get(process.NewStatus()).VmHWM) / (1 << 20)
 	}
 	return cpuSeconds, mebibytes
 }
@@ -96,12 +98,12 @@ func (c *cluster) profile(ctx context.Context, file, kind string) {
 		return
 	}
 	if data, err := c.RESTClient().Get().RequestURI("/debug/pprof/" + kind).DoRaw(ctx); err == nil { // the run may end first
-		check(os.WriteFile(filepath.Join(*profiles, file), data, 0o644))
+		must.Do(os.WriteFile(filepath.Join(*profiles, file), data, 0o644))
 	}
 }
 
 func until(ctx context.Context, what string, done func() bool) {
 	if err := wait.PollUntilContextTimeout(ctx, 10*time.Millisecond, 10*time.Minute, true, func(context.Context) (bool, error) { return done(), nil }); err != nil {
-		check(fmt.Errorf("waiting for %s: %w", what, err))
+		must.Do(fmt.Errorf("waiting for %s: %w", what, err))
 	}
 }

@@ -4,6 +4,9 @@ import (
 	"context"
 	"fmt"
 	"log"
+	"os"
+	"path/filepath"
+	"runtime/pprof"
 	"sync/atomic"
 	"time"
 
@@ -13,6 +16,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/tools/cache"
+
+	"coracle/internal/must"
 )
 
 // There is a Deployment for each node, and a Service for every tenth Deployment.
@@ -41,7 +46,10 @@ func measure(ctx context.Context, nodes int) []figure {
 	r.note("nodes", float64(nodes))
 	r.note("pods", float64(nodes*int(*replicas)))
 	r.phase("join", func() { r.join(ctx) })
-	r.phase("start", func() { r.deploy(ctx) })
+	r.phase("start", func() {
+		defer profileAgents(fmt.Sprint(nodes, "-agents.cpu"))()
+		r.deploy(ctx)
+	})
 	if *inspect {
 		r.timeDashboard(ctx)
 		r.timeWhy(ctx)
@@ -68,6 +76,19 @@ func (r *run) showProgress(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		}
+	}
+}
+
+// profileAgents profiles this program, which takes its share of the servers' cores.
+func profileAgents(name string) (stop func()) {
+	if *profiles == "" {
+		return func() {}
+	}
+	file := must.Get(os.Create(filepath.Join(*profiles, name)))
+	must.Do(pprof.StartCPUProfile(file))
+	return func() {
+		pprof.StopCPUProfile()
+		must.Do(file.Close())
 	}
 }
 
@@ -101,18 +122,18 @@ func template(app string) corev1.PodTemplateSpec {
 
 func (r *run) deploy(ctx context.Context) {
 	factory := informers.NewSharedInformerFactory(r.Clientset, 0)
-	must(factory.Apps().V1().Deployments().Informer().AddEventHandler(cache.FilteringResourceEventHandler{
+	must.Get(factory.Apps().V1().Deployments().Informer().AddEventHandler(cache.FilteringResourceEventHandler{
 		FilterFunc: func(object any) bool { return object.(*appsv1.Deployment).Status.AvailableReplicas == *replicas },
 		Handler:    cache.ResourceEventHandlerFuncs{AddFunc: func(any) { r.whole.Add(1) }, DeleteFunc: func(any) { r.whole.Add(-1) }},
 	}))
 	factory.Start(ctx.Done())
 	for n := range r.nodes {
 		pods := template(fmt.Sprint("app", n))
-		must(r.AppsV1().Deployments(namespace).Create(ctx, &appsv1.Deployment{ObjectMeta: pods.ObjectMeta, Spec: appsv1.DeploymentSpec{
+		must.Get(r.AppsV1().Deployments(namespace).Create(ctx, &appsv1.Deployment{ObjectMeta: pods.ObjectMeta, Spec: appsv1.DeploymentSpec{
 			Replicas: replicas, Selector: metav1.SetAsLabelSelector(pods.Labels), Template: pods,
 		}}, metav1.CreateOptions{}))
 		if n%deploymentsPerService == 0 {
-			must(r.CoreV1().Services(namespace).Create(ctx, &corev1.Service{ObjectMeta: pods.ObjectMeta, Spec: corev1.ServiceSpec{
+			must.Get(r.CoreV1().Services(namespace).Create(ctx, &corev1.Service{ObjectMeta: pods.ObjectMeta, Spec: corev1.ServiceSpec{
 				Selector: pods.Labels, Ports: []corev1.ServicePort{{Port: 80}},
 			}}, metav1.CreateOptions{}))
 		}
@@ -137,8 +158,8 @@ func (r *run) changeOnePod(ctx context.Context) {
 	var starts, changes []float64
 	for n := range 51 {
 		lone, began := template(fmt.Sprint("lone", n)), time.Now()
-		made := must(pods.Create(ctx, &corev1.Pod{ObjectMeta: lone.ObjectMeta, Spec: lone.Spec}, metav1.CreateOptions{}))
-		watch := must(pods.Watch(ctx, metav1.SingleObject(made.ObjectMeta)))
+		made := must.Get(pods.Create(ctx, &corev1.Pod{ObjectMeta: lone.ObjectMeta, Spec: lone.Spec}, metav1.CreateOptions{}))
+		watch := must.Get(pods.Watch(ctx, metav1.SingleObject(made.ObjectMeta)))
 		for event := range watch.ResultChan() {
 			if event.Object.(*corev1.Pod).Status.Phase == corev1.PodRunning {
 				break
@@ -147,7 +168,7 @@ func (r *run) changeOnePod(ctx context.Context) {
 		starts = append(starts, millisecondsSince(began))
 		watch.Stop()
 		began = time.Now()
-		must(pods.Patch(ctx, lone.Name, types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"labels":{%q:"set"}}}`, mark), metav1.PatchOptions{}))
+		must.Get(pods.Patch(ctx, lone.Name, types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"labels":{%q:"set"}}}`, mark), metav1.PatchOptions{}))
 		<-r.marked
 		changes = append(changes, millisecondsSince(began))
 		time.Sleep(50 * time.Millisecond)
@@ -170,7 +191,7 @@ func (r *run) loseATenth(ctx context.Context) {
 
 // allLostAreKnown keeps a moment between two nodes' losses from passing for the end.
 func (r *run) allLostAreKnown(ctx context.Context, lost int) bool {
-	for _, node := range must(r.CoreV1().Nodes().List(ctx, metav1.ListOptions{})).Items {
+	for _, node := range must.Get(r.CoreV1().Nodes().List(ctx, metav1.ListOptions{})).Items {
 		if len(node.Spec.Taints) > 0 {
 			lost--
 		}

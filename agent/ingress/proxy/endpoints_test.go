@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"coracle/internal/must"
 	"coracle/proto"
 )
 
@@ -22,7 +23,7 @@ func TestDrainedEndpointsGetNothing(t *testing.T) {
 	pod := func() (*proto.Endpoint, *atomic.Bool) {
 		stopped := new(atomic.Bool)
 		return r.backend(func(w http.ResponseWriter, request *http.Request) {
-			if must(io.Copy(io.Discard, request.Body)); stopped.Load() {
+			if must.Get(io.Copy(io.Discard, request.Body)); stopped.Load() {
 				w.WriteHeader(http.StatusGone)
 			}
 		}), stopped
@@ -137,7 +138,7 @@ func TestARefusedConnectionMovesOnWithItsBody(t *testing.T) {
 func TestBackendsThatSpoilAConnection(t *testing.T) {
 	const ok = "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok"
 	for _, reply := range []string{ok, ok + "HTTP/1.1 200 OK\r\nContent-Length: 3\r\n\r\nbad", "HTTP/1.0 200 OK\r\n\r\nok"} {
-		r, listener := newRig(t), must(net.Listen("tcp4", "127.0.0.1:0"))
+		r, listener := newRig(t), must.Get(net.Listen("tcp4", "127.0.0.1:0"))
 		defer listener.Close()
 		go func() {
 			for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/encoding/prototext"
 
 	"coracle/agent/ingress/upstream"
+	"coracle/internal/must"
 	"coracle/proto"
 )
 
@@ -23,18 +24,11 @@ type rig struct {
 	number        uint64
 }
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 func newRig(t *testing.T) *rig {
 	r := &rig{Proxy: New(&upstream.Dialer{}), t: t}
 	r.set()
 	for secure, address := range map[bool]*string{false: &r.plain, true: &r.secure} {
-		listener := must(net.Listen("tcp4", "127.0.0.1:0"))
+		listener := must.Get(net.Listen("tcp4", "127.0.0.1:0"))
 		*address = listener.Addr().String()
 		t.Cleanup(r.listeners.serve(listener, secure))
 	}
@@ -49,7 +43,7 @@ func (r *rig) set(entries ...*proto.Entry) []*upstream.Endpoint {
 // ingress is a row in protobuf's text form. Its routes lead to port 80.
 func ingress(name, text string) *proto.Entry {
 	row := &proto.Ingress{}
-	must(0, prototext.Unmarshal([]byte(text), row))
+	must.Get(0, prototext.Unmarshal([]byte(text), row))
 	row.Name = name
 	for _, route := range row.Routes {
 		route.Port = 80
@@ -87,7 +81,7 @@ func (r *rig) named(name string) *proto.Endpoint {
 }
 
 func (r *rig) request(method, host, target, body string) *http.Request {
-	request := must(http.NewRequestWithContext(r.t.Context(), method, "http://"+r.plain+target, strings.NewReader(body)))
+	request := must.Get(http.NewRequestWithContext(r.t.Context(), method, "http://"+r.plain+target, strings.NewReader(body)))
 	request.Host = host
 	return request
 }

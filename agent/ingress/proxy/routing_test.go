@@ -12,6 +12,8 @@ import (
 	"testing"
 
 	"golang.org/x/net/websocket"
+
+	"coracle/internal/must"
 )
 
 func TestRouting(t *testing.T) {
@@ -80,7 +82,7 @@ func TestForwardedHeadersCannotBeForged(t *testing.T) {
 
 func TestARequestDoesNotGoRound(t *testing.T) {
 	r := newRig(t)
-	r.set(ingress("web", toWeb), service("web", endpointAt(must(net.ResolveTCPAddr("tcp", r.plain)))))
+	r.set(ingress("web", toWeb), service("web", endpointAt(must.Get(net.ResolveTCPAddr("tcp", r.plain)))))
 	r.expect("GET", "a.test", "/", "", "508")
 	r.expect("POST", "a.test", "/", "body", "508")
 }
@@ -88,10 +90,10 @@ func TestARequestDoesNotGoRound(t *testing.T) {
 func TestTheBackendAlwaysGetsAHost(t *testing.T) {
 	r := newRig(t)
 	r.set(ingress("web", toWeb), service("web", r.backend(func(w http.ResponseWriter, request *http.Request) { fmt.Fprint(w, "host=", request.Host) })))
-	conn := must(net.Dial("tcp", r.plain))
+	conn := must.Get(net.Dial("tcp", r.plain))
 	defer conn.Close()
 	fmt.Fprint(conn, "GET / HTTP/1.0\r\n\r\n")
-	if got := string(must(io.ReadAll(conn))); !strings.HasSuffix(got, "host="+r.plain) {
+	if got := string(must.Get(io.ReadAll(conn))); !strings.HasSuffix(got, "host="+r.plain) {
 		t.Errorf("got %q", got)
 	}
 }
@@ -112,15 +114,15 @@ func TestCertificates(t *testing.T) {
 	r := newRig(t)
 	serials := map[string]string{}
 	secret := func(name, hosts string) string {
-		pair := must(selfSigned())
-		serials[must(x509.ParseCertificate(pair.Certificate[0])).SerialNumber.String()] = name
+		pair := must.Get(selfSigned())
+		serials[must.Get(x509.ParseCertificate(pair.Certificate[0])).SerialNumber.String()] = name
 		return fmt.Sprintf("certificates {hosts: [%s] chain: %q key: %q}", hosts, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: pair.Certificate[0]}),
-			pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: must(x509.MarshalPKCS8PrivateKey(pair.PrivateKey))}))
+			pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: must.Get(x509.MarshalPKCS8PrivateKey(pair.PrivateKey))}))
 	}
 	r.set(ingress("1", `certificates {hosts: ["a.test", "bad"] chain: "rubbish"}`), ingress("2", secret("own", `"a.test"`)),
 		ingress("3", secret("wild", `"*.test", "a.test"`)))
 	for host, want := range map[string]string{"a.test": "own", "B.test": "wild", "c.b.test": "", "bad": ""} {
-		conn := must(tls.Dial("tcp", r.secure, &tls.Config{ServerName: host, InsecureSkipVerify: true, NextProtos: []string{"h2"}}))
+		conn := must.Get(tls.Dial("tcp", r.secure, &tls.Config{ServerName: host, InsecureSkipVerify: true, NextProtos: []string{"h2"}}))
 		state := conn.ConnectionState()
 		conn.Close()
 		if got := serials[state.PeerCertificates[0].SerialNumber.String()]; got != want || state.NegotiatedProtocol != "h2" {
@@ -134,12 +136,12 @@ func TestWebSocketOutlastsItsEndpoint(t *testing.T) {
 	r.set(ingress("web", toWeb))
 	for _, url := range []string{"ws://" + r.plain, "wss://" + r.secure} {
 		r.set(service("web", r.backend(websocket.Handler(func(conn *websocket.Conn) { _, _ = io.Copy(conn, conn) }).ServeHTTP)))
-		config := must(websocket.NewConfig(url+"/", "http://a.test"))
+		config := must.Get(websocket.NewConfig(url+"/", "http://a.test"))
 		config.TlsConfig = &tls.Config{InsecureSkipVerify: true}
-		conn := must(websocket.DialConfig(config))
+		conn := must.Get(websocket.DialConfig(config))
 		<-r.set(service("web"))[0].Drained()
 		var echo string
-		if must(0, websocket.Message.Send(conn, "hello")); websocket.Message.Receive(conn, &echo) != nil || echo != "hello" {
+		if must.Get(0, websocket.Message.Send(conn, "hello")); websocket.Message.Receive(conn, &echo) != nil || echo != "hello" {
 			t.Errorf("%s echoed %q", url, echo)
 		}
 		conn.Close()
@@ -158,10 +160,10 @@ func TestStreamsAndTrailers(t *testing.T) {
 				<-heard
 				w.Header().Set("Outcome", "good")
 			})))
-		answer, first := must(http.DefaultClient.Do(r.request("GET", "", "/", ""))), make([]byte, 1)
-		must(io.ReadFull(answer.Body, first))
+		answer, first := must.Get(http.DefaultClient.Do(r.request("GET", "", "/", ""))), make([]byte, 1)
+		must.Get(io.ReadFull(answer.Body, first))
 		close(heard)
-		must(io.ReadAll(answer.Body))
+		must.Get(io.ReadAll(answer.Body))
 		if (first[0] == '2') != http2 || answer.Trailer.Get("Outcome") != "good" {
 			t.Errorf("http2 %v: the backend spoke HTTP/%s, with the trailer %v", http2, first, answer.Trailer)
 		}

@@ -14,21 +14,15 @@ import (
 	"coracle/controlplane/pki"
 	"coracle/controlplane/plan"
 	"coracle/controlplane/view"
+	"coracle/internal/must"
 )
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 func TestSigning(t *testing.T) {
-	authority := must(pki.Open(t.TempDir()))
+	authority := must.Get(pki.Open(t.TempDir()))
 	answer := func(subject pkix.Name, verdict certificatesv1.RequestConditionType) (status certificatesv1.CertificateSigningRequestStatus) {
 		request := &certificatesv1.CertificateSigningRequest{ObjectMeta: metav1.ObjectMeta{Name: "r", CreationTimestamp: metav1.Now()}}
 		request.Spec = certificatesv1.CertificateSigningRequestSpec{
-			Request: must(cert.MakeCSR(authority.TokenKey, &subject, []string{"a.example.com"}, nil)), ExpirationSeconds: new(int32(600)),
+			Request: must.Get(cert.MakeCSR(authority.TokenKey, &subject, []string{"a.example.com"}, nil)), ExpirationSeconds: new(int32(600)),
 			SignerName: certificatesv1.KubeAPIServerClientSignerName, Usages: []certificatesv1.KeyUsage{certificatesv1.UsageClientAuth},
 		}
 		request.Status.Conditions = []certificatesv1.CertificateSigningRequestCondition{{Type: verdict}}
@@ -39,8 +33,8 @@ func TestSigning(t *testing.T) {
 		return status
 	}
 	ann := pkix.Name{CommonName: "ann", Organization: []string{"lab"}}
-	issued := must(cert.ParseCertsPEM(answer(ann, certificatesv1.CertificateApproved).Certificate))[0]
-	must(issued.Verify(x509.VerifyOptions{Roots: authority.Pool(), KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}}))
+	issued := must.Get(cert.ParseCertsPEM(answer(ann, certificatesv1.CertificateApproved).Certificate))[0]
+	must.Get(issued.Verify(x509.VerifyOptions{Roots: authority.Pool(), KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}}))
 	if issued.Subject.String() != ann.String() || len(issued.DNSNames) > 0 || time.Until(issued.NotAfter) > 10*time.Minute {
 		t.Errorf("got a certificate of %s and %v until %s", issued.Subject, issued.DNSNames, issued.NotAfter)
 	}
