@@ -8,10 +8,8 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/go-logr/logr"
 	"github.com/moby/sys/atomicwriter"
 	"k8s.io/client-go/rest"
-	"k8s.io/klog/v2"
 
 	"coracle/cli/dashboard/page"
 	"coracle/cli/dashboard/recorder"
@@ -27,7 +25,6 @@ func (f *chaosFlags) record(ctx context.Context, config *rest.Config) (write fun
 	if err := checkWritable(f.reportFile); err != nil {
 		return nil, fmt.Errorf("cannot write --report %s: %w; name a file in a folder that exists", f.reportFile, err)
 	}
-	klog.SetLogger(logr.Discard()) // the timeline tells of a lost server
 	recording, err := recorder.Start(ctx, rest.CopyConfig(config), f.namespace)
 	if err != nil {
 		return nil, err

@@ -11,7 +11,9 @@ import (
 	"runtime"
 	"syscall"
 
+	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
+	"k8s.io/klog/v2"
 
 	"coracle/internal/version"
 )
@@ -25,6 +27,7 @@ func Main() int {
 	if args, ok := kubectlArguments(os.Args); ok {
 		return runKubectl(args)
 	}
+	klog.SetLogger(logr.Discard()) // the commands tell of what matters in their own words
 	if err := rootCommand().ExecuteContext(context.Background()); err != nil {
 		if !errors.Is(err, errAlreadyTold) {
 			fmt.Fprintln(os.Stderr, "coracle:", err)

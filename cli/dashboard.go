@@ -11,13 +11,11 @@ import (
 	"os"
 	"time"
 
-	"github.com/go-logr/logr"
 	"github.com/pkg/browser"
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/tools/clientcmd"
-	"k8s.io/klog/v2"
 
 	"coracle/cli/dashboard"
 )
@@ -72,10 +70,10 @@ func newDashboard(ctx context.Context, kubeconfig clientcmd.ClientConfig, title,
 	if raw, _ := kubeconfig.RawConfig(); title == "" { // it has just loaded
 		title = raw.CurrentContext
 	}
-	klog.SetLogger(logr.Discard()) // the page tells of a lost server
-	board, err := dashboard.New(ctx, title, config, namespace, labOf(config))
+	lab := labOf(config)
+	board, err := dashboard.New(ctx, title, config, namespace, lab)
 	if own, _, _ := kubeconfig.Namespace(); namespace == "" && apierrors.IsForbidden(err) {
-		return dashboard.New(ctx, title, config, own, labOf(config))
+		return dashboard.New(ctx, title, config, own, lab)
 	}
 	return board, err
 }

@@ -6,10 +6,8 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/tools/clientcmd"
-	"k8s.io/klog/v2"
 
 	"coracle/cli/why"
 )
@@ -70,7 +68,6 @@ func connectWhy(cmd *cobra.Command, kubeconfig clientcmd.ClientConfig) (cluster 
 	if err != nil {
 		return nil, "", err
 	}
-	klog.SetLogger(logr.Discard()) // every error that matters is returned
 	if cluster, err = why.Connect(config); err != nil {
 		return nil, "", err
 	}

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"coracle/controlplane/admin"
+	"coracle/controlplane/admission"
 	"coracle/controlplane/api"
 	"coracle/controlplane/api/endpoint"
 	"coracle/controlplane/api/feed"
@@ -121,7 +122,8 @@ func (t *tenure) start(ctx context.Context, parts *errgroup.Group) error {
 	})
 	parts.Go(func() error {
 		all := controllers.All(controllers.Config{CACertificate: t.authority.CertificatePEM, Fence: fence, IssueUser: t.authority.IssueUser})
-		loop.Loop{View: t.view, Writer: apiServer, Settle: t.settle, Events: recorder, Log: t.log}.Run(ctx, append(all, apiServer.Controllers()...))
+		runner := loop.Loop{View: t.view, Writer: apiServer, Settle: t.settle, Grounds: admission.ReadGrounds, Events: recorder, Log: t.log}
+		runner.Run(ctx, append(all, apiServer.Controllers()...))
 		return nil
 	})
 	parts.Go(func() error { return handlers.Gateway.Run(ctx, t.agents.Answer(ctx)) })

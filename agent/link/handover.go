@@ -91,13 +91,13 @@ func (l *Link) wholeTable() *proto.Update {
 			if status := statuses[pod.UID]; status != nil { // a server does not echo a node's reports
 				pod.Status = *status
 			}
-			entry.Value = &proto.Entry_Pod{Pod: encode(&pod)}
+			entry.Value = &proto.Entry_Pod{Pod: proto.Encode(&pod)}
 		case *corev1.ConfigMap:
-			entry.Value = &proto.Entry_ConfigMap{ConfigMap: encode(object)}
+			entry.Value = &proto.Entry_ConfigMap{ConfigMap: proto.Encode(object)}
 		case *corev1.Secret:
-			entry.Value = &proto.Entry_Secret{Secret: encode(object)}
+			entry.Value = &proto.Entry_Secret{Secret: proto.Encode(object)}
 		case *corev1.PersistentVolume:
-			entry.Value = &proto.Entry_Volume{Volume: encode(object)}
+			entry.Value = &proto.Entry_Volume{Volume: proto.Encode(object)}
 		}
 		table.Entries = append(table.Entries, entry)
 	}

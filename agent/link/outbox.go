@@ -42,13 +42,13 @@ func (o *outbox) post(change func()) {
 
 // ReportNode replaces the node's account of itself.
 func (o *outbox) ReportNode(node *corev1.Node) {
-	encoded := encode(node)
+	encoded := proto.Encode(node)
 	o.post(func() { o.node, o.unsent.Node = encoded, encoded })
 }
 
 // ReportStatus implements assignment.Cluster.
 func (o *outbox) ReportStatus(pod *corev1.Pod, status *corev1.PodStatus) {
-	report := &proto.PodReport{Pod: refTo(pod), Status: encode(status)}
+	report := &proto.PodReport{Pod: refTo(pod), Status: proto.Encode(status)}
 	o.post(func() { o.pods[pod.UID], o.changed[pod.UID] = report, report })
 }
 
@@ -123,9 +123,4 @@ func (l *Link) sendReports(ctx context.Context, stream proto.Gateway_SyncClient)
 
 func refTo(pod *corev1.Pod) *proto.PodRef {
 	return &proto.PodRef{Namespace: pod.Namespace, Name: pod.Name, Uid: string(pod.UID)}
-}
-
-func encode(object interface{ Marshal() ([]byte, error) }) []byte {
-	data, _ := object.Marshal() // the generated encoders of API types cannot fail
-	return data
 }

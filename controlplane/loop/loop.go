@@ -15,7 +15,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/util/workqueue"
 
-	"coracle/controlplane/admission"
 	"coracle/controlplane/plan"
 	"coracle/controlplane/view"
 	"coracle/controlplane/waiting"
@@ -39,8 +38,10 @@ type Loop struct {
 	Writer plan.Writer
 	// Settle returns once the view holds every write made so far.
 	Settle func(context.Context) error
-	Events Recorder
-	Log    *slog.Logger
+	// Grounds, if set, reads what can make Writer refuse a write in a namespace.
+	Grounds func(r *view.Reader, namespace string)
+	Events  Recorder
+	Log     *slog.Logger
 }
 
 // Run runs the controllers until ctx ends.
@@ -137,8 +138,8 @@ func (r *runner) plan(subject view.Key, refused *plan.Refusal) (next plan.Plan, 
 		now := time.Now()
 		next = r.controller.Plan(plan.Pass{View: reader, Subject: subject, Now: now, Refused: refused})
 		took = time.Since(now)
-		if refused != nil {
-			admission.ReadGrounds(reader, subject.Namespace)
+		if refused != nil && r.Grounds != nil {
+			r.Grounds(reader, subject.Namespace)
 		}
 	})
 	return next, took, nil

@@ -18,12 +18,15 @@ type Due struct {
 }
 
 // NewDue returns an empty set.
-func NewDue() *Due { return &Due{Ready: wakeup.New(), keys: map[Key]struct{}{}} }
+func NewDue() *Due { return &Due{Ready: wakeup.New()} }
 
 // Add never blocks.
 func (d *Due) Add(key Key) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	if d.keys == nil {
+		d.keys = map[Key]struct{}{}
+	}
 	d.keys[key] = struct{}{}
 	d.Ready.Raise()
 }
@@ -32,7 +35,10 @@ func (d *Due) Add(key Key) {
 func (d *Due) Take() []Key {
 	d.mu.Lock()
 	keys := d.keys
-	d.keys = map[Key]struct{}{}
+	d.keys = nil
 	d.mu.Unlock()
+	if keys == nil {
+		return nil
+	}
 	return slices.SortedFunc(maps.Keys(keys), compareKeys)
 }

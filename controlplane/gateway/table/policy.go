@@ -24,7 +24,7 @@ func policyRows(r *view.Reader, subject view.Key) rows {
 		return nil
 	}
 	bare := &networkingv1.NetworkPolicy{ObjectMeta: metav1.ObjectMeta{Namespace: policy.Namespace}, Spec: policy.Spec}
-	return rows{subject.String(): &proto.Entry{Value: &proto.Entry_NetworkPolicy{NetworkPolicy: bytesOf(bare)}}}
+	return rows{subject.String(): &proto.Entry{Value: &proto.Entry_NetworkPolicy{NetworkPolicy: proto.Encode(bare)}}}
 }
 
 func namespaceRows(r *view.Reader, subject view.Key) rows {

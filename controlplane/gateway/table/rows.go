@@ -39,24 +39,19 @@ func differences(sent, current rows) (entries []*proto.Entry) {
 func encode(row any) *proto.Entry {
 	switch row := row.(type) {
 	case *corev1.Pod:
-		return &proto.Entry{Value: &proto.Entry_Pod{Pod: bytesOf(row)}}
+		return &proto.Entry{Value: &proto.Entry_Pod{Pod: proto.Encode(row)}}
 	case *corev1.ConfigMap:
-		return &proto.Entry{Value: &proto.Entry_ConfigMap{ConfigMap: bytesOf(row)}}
+		return &proto.Entry{Value: &proto.Entry_ConfigMap{ConfigMap: proto.Encode(row)}}
 	case *corev1.Secret:
-		return &proto.Entry{Value: &proto.Entry_Secret{Secret: bytesOf(row)}}
+		return &proto.Entry{Value: &proto.Entry_Secret{Secret: proto.Encode(row)}}
 	case *corev1.PersistentVolume:
-		return &proto.Entry{Value: &proto.Entry_Volume{Volume: bytesOf(row)}}
+		return &proto.Entry{Value: &proto.Entry_Volume{Volume: proto.Encode(row)}}
 	case *serviceRow:
 		return row.Entry
 	case memberRow:
 		return row.entry()
 	}
 	return row.(*proto.Entry)
-}
-
-func bytesOf(object interface{ Marshal() ([]byte, error) }) []byte {
-	data, _ := object.Marshal() // it was stored in this encoding
-	return data
 }
 
 func unchanged(sent, current any) bool {
