@@ -22,7 +22,7 @@ func (f *Feed) holdBackDeletions(r *view.Reader, current rows) {
 		if !isPod || pod.DeletionTimestamp == nil {
 			continue
 		}
-		sent, known := f.sent[podsSubject][key].(*corev1.Pod)
+		sent, known := f.rows[podsSubject][key].(*corev1.Pod)
 		if !known || sent.DeletionTimestamp != nil || view.Get[*reports.Routed](r, "", string(pod.UID)) == nil {
 			continue
 		}

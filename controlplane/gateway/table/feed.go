@@ -22,11 +22,9 @@ var ownSources = map[view.Key]func(r *view.Reader, node string) rows{
 
 // Feed turns changes of the view into changes of one node's table.
 type Feed struct {
+	derived // what has been sent of its own rows
 	node    string
 	shared  *Shared
-	due     *view.Due
-	tracker *view.Tracker
-	sent    map[view.Key]rows
 	held    map[types.UID]time.Time // the deleted pods that the node has not been told of, and until when
 }
 
@@ -38,11 +36,11 @@ type Changes struct {
 
 // Follow returns a feed whose first changes are the whole table.
 func (s *Shared) Follow(node string) *Feed {
-	due := view.NewDue()
+	f := &Feed{derived: derive(s.view), node: node, shared: s}
 	for subject := range ownSources {
-		due.Add(subject)
+		f.due.Add(subject)
 	}
-	return &Feed{node: node, shared: s, due: due, tracker: s.view.Track(nil, due.Add), sent: map[view.Key]rows{}}
+	return f
 }
 
 // Close ends the feed.
@@ -57,17 +55,16 @@ func (f *Feed) Ready() <-chan struct{} { return f.due.Ready }
 // Changes returns what has changed since it was last called.
 func (f *Feed) Changes() Changes {
 	var own []*proto.Entry
-	for _, subject := range f.due.Take() {
-		var current rows
-		f.tracker.Read(subject, func(r *view.Reader) {
-			if current = ownSources[subject](r, f.node); subject == podsSubject {
-				f.holdBackDeletions(r, current)
-			}
-		})
-		own = append(own, differences(f.sent[subject], current)...)
-		f.sent[subject] = current
-	}
+	f.refresh(f.ownRows, func(entry *proto.Entry, _, _ any) { own = append(own, entry) })
 	// These are read last, so a pod never arrives before a shared row that is older than it.
 	shared, version := f.shared.take(f)
 	return Changes{append(shared, own...), version}
+}
+
+func (f *Feed) ownRows(r *view.Reader, subject view.Key) rows {
+	current := ownSources[subject](r, f.node)
+	if subject == podsSubject {
+		f.holdBackDeletions(r, current)
+	}
+	return current
 }

@@ -21,21 +21,6 @@ import (
 // be sent, or to a ready *proto.Entry, a *serviceRow or a memberRow.
 type rows map[string]any
 
-// differences returns the entries that turn the sent rows into the current ones.
-func differences(sent, current rows) (entries []*proto.Entry) {
-	for key := range sent {
-		if current[key] == nil {
-			entries = append(entries, &proto.Entry{Key: key})
-		}
-	}
-	for key, row := range current {
-		if sent[key] == nil || !unchanged(sent[key], row) {
-			entries = append(entries, &proto.Entry{Key: key, Value: encode(row).GetValue()})
-		}
-	}
-	return entries
-}
-
 func encode(row any) *proto.Entry {
 	switch row := row.(type) {
 	case *corev1.Pod:

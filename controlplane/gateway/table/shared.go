@@ -2,6 +2,8 @@ package table
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -24,6 +26,10 @@ var sharedSources = map[string]func(r *view.Reader, subject view.Key) rows{
 	view.KindOf[*networkingv1.Ingress]():       ingressRows,
 }
 
+func sharedRows(r *view.Reader, subject view.Key) rows {
+	return sharedSources[subject.Kind](r, subject)
+}
+
 // restAfter spaces the rounds of updates, so that a stream of changes does not cost a round
 // each: by 5 µs for 3 nodes, 5 ms for 100, and half a second for 1,000.
 func restAfter(nodes int) time.Duration {
@@ -37,12 +43,10 @@ type Rerouted func(version uint64, routed, unrouted []types.UID)
 // Shared derives once the rows that every node is sent.
 type Shared struct {
 	view     *view.View
-	due      *view.Due
-	tracker  *view.Tracker
 	rerouted Rerouted
 
-	mu      sync.Mutex
-	derived map[view.Key]rows
+	mu sync.Mutex
+	derived
 	entries map[string]*proto.Entry
 	version uint64
 	// unsent holds, for each feed, the latest entry of each row that has changed since it last looked.
@@ -51,14 +55,9 @@ type Shared struct {
 
 // Share returns a view's shared rows. Their changes reach a feed with its own, or when they are published.
 func Share(v *view.View, rerouted Rerouted) *Shared {
-	var kinds []string
-	for kind := range sharedSources {
-		kinds = append(kinds, kind)
-	}
-	due := view.NewDue()
 	return &Shared{
-		view: v, due: due, tracker: v.Track(kinds, due.Add), rerouted: rerouted,
-		derived: map[view.Key]rows{}, entries: map[string]*proto.Entry{}, unsent: map[*Feed]map[string]*proto.Entry{},
+		view: v, rerouted: rerouted, derived: derive(v, slices.Collect(maps.Keys(sharedSources))...),
+		entries: map[string]*proto.Entry{}, unsent: map[*Feed]map[string]*proto.Entry{},
 	}
 }
 
@@ -79,7 +78,7 @@ func (s *Shared) Run(ctx context.Context) {
 func (s *Shared) Publish() (behind int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.refresh()
+	s.refresh(sharedRows, s.record)
 	for feed, unsent := range s.unsent {
 		if len(unsent) > 0 {
 			feed.due.Ready.Raise()
@@ -93,7 +92,7 @@ func (s *Shared) Publish() (behind int) {
 func (s *Shared) take(feed *Feed) (entries []*proto.Entry, version uint64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.refresh()
+	s.refresh(sharedRows, s.record)
 	unsent, following := s.unsent[feed]
 	if !following {
 		unsent = s.entries
@@ -111,22 +110,9 @@ func (s *Shared) leave(feed *Feed) {
 	delete(s.unsent, feed)
 }
 
-func (s *Shared) refresh() {
-	for _, subject := range s.due.Take() {
-		var current rows
-		s.tracker.Read(subject, func(r *view.Reader) { current = sharedSources[subject.Kind](r, subject) })
-		for _, entry := range differences(s.derived[subject], current) {
-			s.version++
-			s.rerouted(s.version, targetsOf(current[entry.GetKey()]), targetsOf(s.derived[subject][entry.GetKey()]))
-			s.record(entry)
-		}
-		if s.derived[subject] = current; len(current) == 0 {
-			delete(s.derived, subject)
-		}
-	}
-}
-
-func (s *Shared) record(entry *proto.Entry) {
+func (s *Shared) record(entry *proto.Entry, old, current any) {
+	s.version++
+	s.rerouted(s.version, targetsOf(current), targetsOf(old))
 	if s.entries[entry.GetKey()] = entry; entry.GetValue() == nil {
 		delete(s.entries, entry.GetKey())
 	}
