@@ -201,9 +201,11 @@ type Update struct {
 	// Counts from 1 on each stream. The first update is the full table.
 	Sequence uint64 `protobuf:"varint,1,opt,name=sequence,proto3" json:"sequence,omitempty"`
 	// Only in the first update.
-	Settings      *Settings         `protobuf:"bytes,2,opt,name=settings,proto3" json:"settings,omitempty"`
-	Entries       []*Entry          `protobuf:"bytes,3,rep,name=entries,proto3" json:"entries,omitempty"`
-	Sessions      []*SessionRequest `protobuf:"bytes,4,rep,name=sessions,proto3" json:"sessions,omitempty"`
+	Settings *Settings         `protobuf:"bytes,2,opt,name=settings,proto3" json:"settings,omitempty"`
+	Entries  []*Entry          `protobuf:"bytes,3,rep,name=entries,proto3" json:"entries,omitempty"`
+	Sessions []*SessionRequest `protobuf:"bytes,4,rep,name=sessions,proto3" json:"sessions,omitempty"`
+	// The server does not wait to hear that this update is applied.
+	Unawaited     bool `protobuf:"varint,5,opt,name=unawaited,proto3" json:"unawaited,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -264,6 +266,13 @@ func (x *Update) GetSessions() []*SessionRequest {
 		return x.Sessions
 	}
 	return nil
+}
+
+func (x *Update) GetUnawaited() bool {
+	if x != nil {
+		return x.Unawaited
+	}
+	return false
 }
 
 type Settings struct {
@@ -1249,7 +1258,7 @@ type Report struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// core/v1 Node: labels, annotations and status.
 	Node []byte `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
-	// The last update that the node's routing and DNS have taken in.
+	// The last awaited update that the node's routing and DNS have taken in.
 	Applied uint64          `protobuf:"varint,2,opt,name=applied,proto3" json:"applied,omitempty"`
 	Pods    []*PodReport    `protobuf:"bytes,3,rep,name=pods,proto3" json:"pods,omitempty"`
 	Events  []*Event        `protobuf:"bytes,4,rep,name=events,proto3" json:"events,omitempty"`
@@ -2568,12 +2577,13 @@ const file_gateway_proto_rawDesc = "" +
 	"\vinterval_ms\x18\x01 \x01(\x03R\n" +
 	"intervalMs\x12\x18\n" +
 	"\aservers\x18\x02 \x03(\tR\aservers\x12\x1b\n" +
-	"\tunix_time\x18\x03 \x01(\x03R\bunixTime\"\xbb\x01\n" +
+	"\tunix_time\x18\x03 \x01(\x03R\bunixTime\"\xd9\x01\n" +
 	"\x06Update\x12\x1a\n" +
 	"\bsequence\x18\x01 \x01(\x04R\bsequence\x120\n" +
 	"\bsettings\x18\x02 \x01(\v2\x14.coracle.v1.SettingsR\bsettings\x12+\n" +
 	"\aentries\x18\x03 \x03(\v2\x11.coracle.v1.EntryR\aentries\x126\n" +
-	"\bsessions\x18\x04 \x03(\v2\x1a.coracle.v1.SessionRequestR\bsessions\"\x90\x01\n" +
+	"\bsessions\x18\x04 \x03(\v2\x1a.coracle.v1.SessionRequestR\bsessions\x12\x1c\n" +
+	"\tunawaited\x18\x05 \x01(\bR\tunawaited\"\x90\x01\n" +
 	"\bSettings\x12\x1b\n" +
 	"\tpod_range\x18\x01 \x01(\tR\bpodRange\x12*\n" +
 	"\x11cluster_pod_range\x18\x02 \x01(\tR\x0fclusterPodRange\x12#\n" +

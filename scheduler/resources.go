@@ -21,7 +21,14 @@ type resources struct {
 func resourcesOf(list corev1.ResourceList) resources { return capped(list, maxRoom) }
 
 func requestsOf(pod *corev1.Pod) resources {
-	requests := capped(resourcehelpers.PodRequests(pod, resourcehelpers.PodResourcesOptions{}), maxRequest)
+	var total corev1.ResourceList
+	// Most pods have nothing to add up, and each pass weighs thousands.
+	if spec := &pod.Spec; len(spec.Containers) == 1 && len(spec.InitContainers)+len(spec.Overhead) == 0 && spec.Resources == nil {
+		total = spec.Containers[0].Resources.Requests
+	} else {
+		total = resourcehelpers.PodRequests(pod, resourcehelpers.PodResourcesOptions{})
+	}
+	requests := capped(total, maxRequest)
 	requests.pods = 1
 	return requests
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -20,7 +21,8 @@ const maxUnsentEvents = 1000
 
 // outbox keeps the latest word on each thing, so that a new connection can be told it all.
 type outbox struct {
-	filled wakeup.Signal
+	filled  wakeup.Signal
+	applied atomic.Uint64 // the last sequence that this connection was told of
 
 	mu      sync.Mutex
 	node    []byte
@@ -88,7 +90,11 @@ func (o *outbox) ReportVolumeRemoved(name string) {
 }
 
 // ReportApplied tells that routing and DNS have taken in the updates up to this one.
-func (o *outbox) ReportApplied(sequence uint64) { o.post(func() { o.unsent.Applied = sequence }) }
+func (o *outbox) ReportApplied(sequence uint64) {
+	if o.applied.Swap(sequence) != sequence {
+		o.post(func() { o.unsent.Applied = sequence })
+	}
+}
 
 // ReportUsage replaces any usage that has not been sent.
 func (o *outbox) ReportUsage(usage *proto.Usage) { o.post(func() { o.unsent.Usage = usage }) }
@@ -101,6 +107,7 @@ func (o *outbox) take(everything bool, assigned func(types.UID) bool) *proto.Rep
 	report, pods := o.unsent, o.changed
 	if everything {
 		report.Node, report.Applied, pods = o.node, 0, o.pods
+		o.applied.Store(0)
 	}
 	report.Pods = slices.Collect(maps.Values(pods))
 	o.unsent = &proto.Report{}

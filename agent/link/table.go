@@ -34,7 +34,7 @@ type Table struct {
 	ingresses map[string]*proto.Entry              // those of shared
 	routes    Routes
 	policies  isolation.Update
-	sequence  uint64
+	awaited   uint64 // the last update whose confirmation the server waits for
 }
 
 // Routes holds the Service and peer rows that changed, by key. Nil is a removal.
@@ -66,14 +66,16 @@ func (t *Table) apply(update *proto.Update) error {
 	if update.GetSequence() == 1 {
 		t.settings, t.routes, t.policies = update.GetSettings(), newRoutes(true), newPolicies(true)
 		t.objects, t.pods = map[string]any{}, map[types.UID]struct{}{}
-		t.ingresses = map[string]*proto.Entry{}
+		t.ingresses, t.awaited = map[string]*proto.Entry{}, 0
 		t.peers.Store(0)
 		t.shared, t.services = map[string]*proto.Entry{}, map[string]map[string]*proto.Service{}
 		for _, changed := range []wakeup.Signal{t.PodsChanged, t.RoutesChanged, t.PoliciesChanged, t.ArchivesChanged, t.DiscardedChanged} {
 			changed.Raise()
 		}
 	}
-	t.sequence = update.GetSequence()
+	if !update.GetUnawaited() {
+		t.awaited = update.GetSequence()
+	}
 	for i, entry := range update.GetEntries() {
 		if decoded[i] != nil && entry.GetNetworkPolicy() == nil || t.objects[entry.GetKey()] != nil {
 			t.setObject(entry.GetKey(), decoded[i])
@@ -178,7 +180,7 @@ func (t *Table) TakeRoutes() (routes Routes, sequence uint64) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	routes, t.routes = t.routes, newRoutes(false)
-	return routes, t.sequence
+	return routes, t.awaited
 }
 
 // Services implements assignment.Cluster.

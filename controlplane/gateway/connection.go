@@ -127,15 +127,15 @@ func (c *connection) send(ctx context.Context, stream proto.Gateway_SyncServer, 
 			}
 		}
 		changes := feed.Changes()
-		update.Entries = changes.Entries
+		update.Entries = changes.Encoded
 		if sequence > 1 && len(update.GetEntries())+len(update.GetSessions()) == 0 {
 			continue
 		}
-		c.routes.sent(sequence, changes.Version)
+		update.Unawaited = !c.routes.sent(sequence, changes.Version)
 		if err := stream.Send(update); err != nil {
 			return err
 		}
 		sequence++
-		c.pruneReports(update.GetEntries())
+		c.pruneReports(changes.Entries)
 	}
 }

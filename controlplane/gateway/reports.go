@@ -126,9 +126,8 @@ func (c *connection) takeUsage(usage *proto.Usage) {
 		}
 		c.put(measured, containers[0].GetPod())
 	}
-	c.withdraw(func(key view.Key, about *proto.PodRef) bool {
-		return key.Kind == view.KindOf[*metrics.PodMetrics]() && byPod[about.GetUid()] == nil
-	})
+	kind := view.KindOf[*metrics.PodMetrics]()
+	c.withdraw(func(key view.Key, about *proto.PodRef) bool { return key.Kind == kind && byPod[about.GetUid()] == nil })
 }
 
 func resources(used *proto.Consumption) corev1.ResourceList {

@@ -1,8 +1,7 @@
 package gateway
 
 import (
-	"cmp"
-	"slices"
+	"sort"
 	"sync"
 	"time"
 
@@ -40,7 +39,7 @@ type nodeRoutes struct {
 	*routedPods
 	confirmed uint64
 	closed    bool
-	updates   []sentUpdate // those since the last confirmed one that moved the version
+	updates   []sentUpdate // those whose confirmation is awaited
 }
 
 type sentUpdate struct{ sequence, version uint64 }
@@ -68,12 +67,26 @@ func (r *routedPods) forNode() *nodeRoutes {
 	return &nodeRoutes{routedPods: r, confirmed: r.version}
 }
 
-func (n *nodeRoutes) sent(sequence, version uint64) {
+// sent reports whether a pod waits for the node to confirm this update.
+func (n *nodeRoutes) sent(sequence, version uint64) (awaited bool) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if last := len(n.updates) - 1; version > n.confirmed && (last < 0 || version > n.updates[last].version) {
+	before := n.confirmed
+	if len(n.updates) > 0 {
+		before = n.updates[len(n.updates)-1].version
+	}
+	if awaited = len(n.between(before, version)) > 0; awaited {
 		n.updates = append(n.updates, sentUpdate{sequence, version})
 	}
+	return awaited
+}
+
+// between returns the unroutings after one version, up to another.
+func (r *routedPods) between(after, last uint64) []unrouting {
+	firstAfter := func(version uint64) int {
+		return sort.Search(len(r.unconfirmed), func(i int) bool { return r.unconfirmed[i].version > version })
+	}
+	return r.unconfirmed[firstAfter(after):firstAfter(max(after, last))]
 }
 
 func (n *nodeRoutes) applied(sequence uint64) {
@@ -97,9 +110,9 @@ func (n *nodeRoutes) confirm(version uint64) {
 	if n.closed {
 		return
 	}
-	i, _ := slices.BinarySearchFunc(n.unconfirmed, n.confirmed+1, func(u unrouting, version uint64) int { return cmp.Compare(u.version, version) })
-	for ; i < len(n.unconfirmed) && n.unconfirmed[i].version <= version; i++ {
-		n.unconfirmed[i].awaited--
+	covered := n.between(n.confirmed, version)
+	for i := range covered {
+		covered[i].awaited--
 	}
 	n.confirmed = version
 	n.release()

@@ -25,6 +25,7 @@ const (
 	passesAtOnce          = 32
 	firstRetry, lastRetry = 10 * time.Millisecond, 30 * time.Second
 	slowPlan, longestRest = 2 * time.Millisecond, 200 * time.Millisecond
+	longestIdle           = 20 * time.Millisecond
 )
 
 // Recorder takes events without blocking.
@@ -71,20 +72,41 @@ type runner struct {
 }
 
 func (r *runner) work(ctx context.Context) {
-	places := semaphore.NewWeighted(passesAtOnce)
+	places, idle := semaphore.NewWeighted(passesAtOnce), make(chan view.Key)
+	take := func(subject view.Key) {
+		// A pass that waits for a webhook gives up its place, so other subjects go on.
+		passing, gaveUp := waiting.Watch(ctx, func() { places.Release(1) })
+		r.pass(passing, subject)
+		if r.queue.Done(subject); !gaveUp() {
+			places.Release(1)
+		}
+	}
+	defer close(idle)
 	for places.Acquire(ctx, 1) == nil {
 		subject, closed := r.queue.Get()
 		if closed || ctx.Err() != nil {
 			return
 		}
-		r.workers.Go(func() {
-			// A pass that waits for a webhook gives up its place, so other subjects go on.
-			passing, gaveUp := waiting.Watch(ctx, func() { places.Release(1) })
-			r.pass(passing, subject)
-			if r.queue.Done(subject); !gaveUp() {
-				places.Release(1)
-			}
-		})
+		select {
+		case idle <- subject:
+		default:
+			r.workers.Go(func() { takeUntilIdle(subject, idle, take) })
+		}
+	}
+}
+
+// takeUntilIdle waits a moment for more work, which spares a new goroutine growing its stack.
+func takeUntilIdle(subject view.Key, more <-chan view.Key, take func(view.Key)) {
+	patience := time.NewTimer(longestIdle)
+	for given := true; given; {
+		patience.Stop()
+		take(subject)
+		patience.Reset(longestIdle)
+		select {
+		case subject, given = <-more:
+		case <-patience.C:
+			return
+		}
 	}
 }
 

@@ -13,7 +13,7 @@ import (
 // the narrowest query gives the fewest wake-ups.
 type Reader struct {
 	view  *View
-	reads map[bucket]struct{} // nil when not tracked
+	reads *[]bucket // nil when not tracked
 }
 
 // Of returns a reader over fixed objects.
@@ -111,6 +111,6 @@ func list[T Object](r *Reader, b bucket) []T {
 
 func (r *Reader) note(b bucket) {
 	if r.reads != nil {
-		r.reads[b] = struct{}{}
+		*r.reads = append(*r.reads, b)
 	}
 }

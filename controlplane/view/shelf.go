@@ -19,6 +19,7 @@ type shelf struct {
 	bucket
 	members *btree.BTree[*cell] // nil until it has had one
 	readers map[*subscription]struct{}
+	stamp   uint64 // for subscribe
 }
 
 const treeDegree = 16

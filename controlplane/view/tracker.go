@@ -1,6 +1,9 @@
 package view
 
-import "slices"
+import (
+	"slices"
+	"sync"
+)
 
 // Tracker remembers what was read on behalf of each subject, and wakes the
 // subject when any of it changes. Nobody has to declare what affects what.
@@ -54,25 +57,30 @@ func (t *Tracker) Close() {
 // Read is View.Read that also replaces the subject's subscriptions. The subject
 // may be a made-up key. One of a tracked kind is forgotten once its object is gone.
 func (t *Tracker) Read(subject Key, read func(*Reader)) {
+	reads := spareReads.Get().(*[]bucket)
+	defer spareReads.Put(reads)
 	t.view.Read(func(r *Reader) {
-		r.reads = map[bucket]struct{}{}
+		*reads, r.reads = (*reads)[:0], reads
 		read(r)
-		if t.follows(subject) {
-			delete(r.reads, keyBucket(subject))
-			if t.view.cells[subject] == nil {
-				clear(r.reads)
+		r.reads = nil
+		wanted := *reads
+		if own := keyBucket(subject); t.follows(subject) {
+			if wanted = slices.DeleteFunc(wanted, func(b bucket) bool { return b == own }); t.view.cells[subject] == nil {
+				wanted = nil
 			}
 		}
-		t.subscribe(subject, r.reads)
+		t.subscribe(subject, wanted)
 	})
 }
+
+var spareReads = sync.Pool{New: func() any { return new([]bucket) }}
 
 func (t *Tracker) follows(key Key) bool {
 	return slices.Contains(t.kinds, key.Kind) || slices.Contains(t.kinds, AnyKind) || key.isCustom() && slices.Contains(t.kinds, AnyCustomKind)
 }
 
-// subscribe uses reads up.
-func (t *Tracker) subscribe(subject Key, reads map[bucket]struct{}) {
+// subscribe takes reads in which a bucket may stand many times.
+func (t *Tracker) subscribe(subject Key, reads []bucket) {
 	t.view.shelving.Lock()
 	defer t.view.shelving.Unlock()
 	own := t.subscriptions[subject]
@@ -83,22 +91,30 @@ func (t *Tracker) subscribe(subject Key, reads map[bucket]struct{}) {
 		own = &subscription{tracker: t, subject: subject}
 		t.subscriptions[subject] = own
 	}
+	// Stamps tell the shelves apart with no set to build: held until now, and read this time.
+	t.view.stamps += 2
+	held, read := t.view.stamps-1, t.view.stamps
+	for _, s := range own.shelves {
+		s.stamp = held
+	}
+	for _, b := range reads {
+		s := t.view.shelves.open(b)
+		if s.stamp < held {
+			if s.readers == nil {
+				s.readers = map[*subscription]struct{}{}
+			}
+			s.readers[own] = struct{}{}
+			own.shelves = append(own.shelves, s)
+		}
+		s.stamp = read
+	}
 	own.shelves = slices.DeleteFunc(own.shelves, func(s *shelf) bool {
-		_, kept := reads[s.bucket]
-		if delete(reads, s.bucket); !kept {
+		if s.stamp == held {
 			delete(s.readers, own)
 			t.view.shelves.tidy(s)
 		}
-		return !kept
+		return s.stamp == held
 	})
-	for b := range reads {
-		s := t.view.shelves.open(b)
-		if s.readers == nil {
-			s.readers = map[*subscription]struct{}{}
-		}
-		s.readers[own] = struct{}{}
-		own.shelves = append(own.shelves, s)
-	}
 	if len(own.shelves) == 0 {
 		delete(t.subscriptions, subject)
 	}

@@ -23,6 +23,7 @@ type View struct {
 	// Readers subscribe side by side, so under mu's read lock shelves also needs shelving.
 	shelving sync.Mutex
 	shelves  shelves
+	stamps   uint64
 }
 
 // Change sets the object at a key, or removes it when Object is nil.

@@ -117,12 +117,14 @@ func (p *Pulses) Heard(node string) {
 	p.restart(node, 0)
 }
 
-// restart replaces the node's pulse, which voids a timer that has already fired.
+// restart replaces a pulse whose timer has already fired, which voids that.
 func (p *Pulses) restart(node string, extraSteps int) {
-	fresh := &pulse{missed: stepsToLate - extraSteps}
-	if old := p.nodes[node]; old != nil {
-		old.timer.Stop()
+	if old := p.nodes[node]; old != nil && old.timer.Stop() {
+		old.missed = stepsToLate - extraSteps
+		old.timer.Reset(stepsToLate * p.step)
+		return
 	}
+	fresh := &pulse{missed: stepsToLate - extraSteps}
 	fresh.timer = p.clock.AfterFunc(stepsToLate*p.step, func() { p.missedStep(node, fresh) })
 	p.nodes[node] = fresh
 }

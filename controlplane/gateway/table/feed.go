@@ -31,6 +31,8 @@ type Feed struct {
 // Changes brings a table up to date, and its shared rows up to a version.
 type Changes struct {
 	Entries []*proto.Entry
+	// Encoded is the same on the wire and cheaper to send, but has no fields to read.
+	Encoded []*proto.Entry
 	Version uint64
 }
 
@@ -57,8 +59,9 @@ func (f *Feed) Changes() Changes {
 	var own []*proto.Entry
 	f.refresh(f.ownRows, func(entry *proto.Entry, _, _ any) { own = append(own, entry) })
 	// These are read last, so a pod never arrives before a shared row that is older than it.
-	shared, version := f.shared.take(f)
-	return Changes{append(shared, own...), version}
+	changes := f.shared.take(f)
+	changes.Entries, changes.Encoded = append(changes.Entries, own...), append(changes.Encoded, own...)
+	return changes
 }
 
 func (f *Feed) ownRows(r *view.Reader, subject view.Key) rows {

@@ -6,6 +6,7 @@ import (
 
 	protobuf "google.golang.org/protobuf/proto"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"coracle/controlplane/archives"
 	"coracle/controlplane/controllers/podstate"
@@ -44,7 +45,7 @@ func unchanged(sent, current any) bool {
 	case *proto.Entry:
 		return protobuf.Equal(sent.(*proto.Entry), current)
 	case *serviceRow:
-		return protobuf.Equal(sent.(*serviceRow).Entry, current.Entry) && slices.Equal(sent.(*serviceRow).targets, current.targets)
+		return protobuf.Equal(sent.(*serviceRow).Entry, current.Entry) && sent.(*serviceRow).targets.Equal(current.targets)
 	case memberRow:
 		return current.equals(sent.(memberRow))
 	case *corev1.Pod:
@@ -61,25 +62,26 @@ func onlyEchoes(old, pod *corev1.Pod) bool {
 }
 
 func podRows(r *view.Reader, node string) rows {
-	result := rows{}
-	add := func(key view.Key) {
-		if object := r.Object(key); object != nil {
-			result[key.String()] = object
-		}
-	}
-	for _, pod := range r.PodsOn(node) {
+	pods, used := r.PodsOn(node), sets.New[view.Key]()
+	result := make(rows, len(pods)+1)
+	for _, pod := range pods {
 		result["Pod "+string(pod.UID)] = pod
 		refs := podrefs.Of(pod)
 		for _, name := range refs.ConfigMaps {
-			add(view.KeyFor[*corev1.ConfigMap](pod.Namespace, name))
+			used.Insert(view.KeyFor[*corev1.ConfigMap](pod.Namespace, name))
 		}
 		for _, name := range refs.Secrets {
-			add(view.KeyFor[*corev1.Secret](pod.Namespace, name))
+			used.Insert(view.KeyFor[*corev1.Secret](pod.Namespace, name))
 		}
 		for _, name := range refs.Claims {
 			if claim := view.Get[*corev1.PersistentVolumeClaim](r, pod.Namespace, name); claim != nil && claim.Status.Phase == corev1.ClaimBound {
-				add(view.KeyFor[*corev1.PersistentVolume]("", claim.Spec.VolumeName))
+				used.Insert(view.KeyFor[*corev1.PersistentVolume]("", claim.Spec.VolumeName))
 			}
+		}
+	}
+	for key := range used {
+		if object := r.Object(key); object != nil {
+			result[key.String()] = object
 		}
 	}
 	return result

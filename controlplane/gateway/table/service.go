@@ -8,6 +8,7 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
 	"coracle/controlplane/controllers/shutdown"
@@ -19,10 +20,10 @@ import (
 // serviceRow is a Service's entry, with the pods to which it sends new connections by choice.
 type serviceRow struct {
 	*proto.Entry
-	targets []types.UID
+	targets sets.Set[types.UID]
 }
 
-func targetsOf(row any) []types.UID {
+func targetsOf(row any) sets.Set[types.UID] {
 	if service, isService := row.(*serviceRow); isService {
 		return service.targets
 	}
@@ -76,7 +77,7 @@ func serviceRows(r *view.Reader, subject view.Key) rows {
 	if config := spec.SessionAffinityConfig; spec.SessionAffinity == corev1.ServiceAffinityClientIP && config != nil && config.ClientIP != nil {
 		row.AffinitySeconds = ptr.Deref(config.ClientIP.TimeoutSeconds, corev1.DefaultClientIPServiceAffinitySeconds)
 	}
-	return rows{subject.String(): &serviceRow{&proto.Entry{Value: &proto.Entry_Service{Service: row}}, targets}}
+	return rows{subject.String(): &serviceRow{&proto.Entry{Value: &proto.Entry_Service{Service: row}}, sets.New(targets...)}}
 }
 
 // standIns returns the pods that a shutdown must not stop yet, because the Service has no other until their successors are ready.

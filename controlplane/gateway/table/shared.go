@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	protobuf "google.golang.org/protobuf/proto"
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -37,7 +38,7 @@ func restAfter(nodes int) time.Duration {
 }
 
 // Rerouted is told of each change of a Service before any node is: the pods that
-// it now leads to, and those that it did. A feed's Changes carry the version.
+// it has begun to lead to, and those that it no longer does. A feed's Changes carry the version.
 type Rerouted func(version uint64, routed, unrouted []types.UID)
 
 // Shared derives once the rows that every node is sent.
@@ -47,17 +48,17 @@ type Shared struct {
 
 	mu sync.Mutex
 	derived
-	entries map[string]*proto.Entry
+	entries map[string]*sharedEntry
 	version uint64
 	// unsent holds, for each feed, the latest entry of each row that has changed since it last looked.
-	unsent map[*Feed]map[string]*proto.Entry
+	unsent map[*Feed]map[string]*sharedEntry
 }
 
 // Share returns a view's shared rows. Their changes reach a feed with its own, or when they are published.
 func Share(v *view.View, rerouted Rerouted) *Shared {
 	return &Shared{
 		view: v, rerouted: rerouted, derived: derive(v, slices.Collect(maps.Keys(sharedSources))...),
-		entries: map[string]*proto.Entry{}, unsent: map[*Feed]map[string]*proto.Entry{},
+		entries: map[string]*sharedEntry{}, unsent: map[*Feed]map[string]*sharedEntry{},
 	}
 }
 
@@ -89,7 +90,7 @@ func (s *Shared) Publish() (behind int) {
 }
 
 // take returns what the feed lacks of the rows as they are now: at first, all.
-func (s *Shared) take(feed *Feed) (entries []*proto.Entry, version uint64) {
+func (s *Shared) take(feed *Feed) (changes Changes) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.refresh(sharedRows, s.record)
@@ -99,9 +100,10 @@ func (s *Shared) take(feed *Feed) (entries []*proto.Entry, version uint64) {
 	}
 	s.unsent[feed] = nil
 	for _, entry := range unsent {
-		entries = append(entries, entry)
+		changes.Entries, changes.Encoded = append(changes.Entries, entry.plain), append(changes.Encoded, entry.encoded)
 	}
-	return entries, s.version
+	changes.Version = s.version
+	return changes
 }
 
 func (s *Shared) leave(feed *Feed) {
@@ -112,15 +114,30 @@ func (s *Shared) leave(feed *Feed) {
 
 func (s *Shared) record(entry *proto.Entry, old, current any) {
 	s.version++
-	s.rerouted(s.version, targetsOf(current), targetsOf(old))
-	if s.entries[entry.GetKey()] = entry; entry.GetValue() == nil {
+	was, is := targetsOf(old), targetsOf(current)
+	s.rerouted(s.version, is.Difference(was).UnsortedList(), was.Difference(is).UnsortedList())
+	shared := encodeOnce(entry)
+	if s.entries[entry.GetKey()] = shared; entry.GetValue() == nil {
 		delete(s.entries, entry.GetKey())
 	}
 	for feed, unsent := range s.unsent {
 		if unsent == nil {
-			unsent = map[string]*proto.Entry{}
+			unsent = map[string]*sharedEntry{}
 			s.unsent[feed] = unsent
 		}
-		unsent[entry.GetKey()] = entry
+		unsent[entry.GetKey()] = shared
 	}
+}
+
+type sharedEntry struct{ plain, encoded *proto.Entry }
+
+// encodeOnce relies on protobuf passing a message's unknown fields on as they are.
+func encodeOnce(entry *proto.Entry) *sharedEntry {
+	data, err := protobuf.Marshal(entry)
+	if err != nil {
+		return &sharedEntry{entry, entry} // sending it reports the cause
+	}
+	encoded := &proto.Entry{}
+	encoded.ProtoReflect().SetUnknown(data)
+	return &sharedEntry{entry, encoded}
 }
