@@ -169,8 +169,8 @@ func (z *Zone) addPorts(to *node, name string, s *Service, keep func(Port) bool)
 			continue
 		}
 		for _, e := range s.Endpoints {
-			if target, ok := e.Ports[port.Name]; ok || len(s.Ports) == 0 {
-				add(e.label()+"."+z.nameOf(s), e.IP, uint16(target))
+			if target := e.target(port.Name); target != 0 || len(s.Ports) == 0 {
+				add(e.label()+"."+z.nameOf(s), e.IP, target)
 			}
 		}
 	}
@@ -237,4 +237,14 @@ func addressRecords(name string, ips ...netip.Addr) []dns.RR {
 
 func header(name string, rrtype uint16) dns.RR_Header {
 	return dns.RR_Header{Name: name, Rrtype: rrtype, Class: dns.ClassINET, Ttl: ttl}
+}
+
+// target returns zero for a port that the endpoint does not serve.
+func (e Endpoint) target(name string) uint16 {
+	for _, port := range e.Ports {
+		if port.Name == name {
+			return port.Number
+		}
+	}
+	return 0
 }

@@ -21,7 +21,7 @@ var ip = netip.MustParseAddr
 
 func exampleZone() *Zone {
 	zone := NewZone("cluster.local", netip.MustParsePrefix("10.244.0.0/16"), netip.MustParsePrefix("10.96.0.0/16"))
-	http, target := []Port{{"http", "TCP", 80}}, map[string]int32{"http": 8080}
+	http, target := []Port{{"http", "TCP", 80}}, []Port{{Name: "http", Number: 8080}}
 	for _, s := range []*Service{
 		{Name: "web", ClusterIP: ip("10.96.0.80"), Ports: http, Endpoints: []Endpoint{{IP: ip("10.244.0.9"), Ports: target}}},
 		{Name: "nginx", Ports: http, Endpoints: []Endpoint{{ip("10.244.0.2"), "web-0", target}, {ip("10.244.0.3"), "", target}}},

@@ -32,8 +32,8 @@ type Port struct {
 type Endpoint struct {
 	IP       netip.Addr
 	Hostname string
-	// Ports holds the target ports, by the name of the Service's port.
-	Ports map[string]int32
+	// Ports holds the target ports, under the names of the Service's.
+	Ports []Port
 }
 
 func (e Endpoint) label() string {

@@ -837,8 +837,8 @@ type Endpoint struct {
 	Ip       string                 `protobuf:"bytes,1,opt,name=ip,proto3" json:"ip,omitempty"`
 	Hostname string                 `protobuf:"bytes,2,opt,name=hostname,proto3" json:"hostname,omitempty"`
 	Node     string                 `protobuf:"bytes,3,opt,name=node,proto3" json:"node,omitempty"`
-	// The target port, by the name of the Service's port.
-	Ports map[string]int32 `protobuf:"bytes,4,rep,name=ports,proto3" json:"ports,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	// Not a map, which is the same on the wire but costs every node far more to decode.
+	Ports []*TargetPort `protobuf:"bytes,4,rep,name=ports,proto3" json:"ports,omitempty"`
 	// Such an endpoint has no DNS record, and gets traffic only when no other can.
 	Terminating   bool `protobuf:"varint,5,opt,name=terminating,proto3" json:"terminating,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -896,7 +896,7 @@ func (x *Endpoint) GetNode() string {
 	return ""
 }
 
-func (x *Endpoint) GetPorts() map[string]int32 {
+func (x *Endpoint) GetPorts() []*TargetPort {
 	if x != nil {
 		return x.Ports
 	}
@@ -908,6 +908,59 @@ func (x *Endpoint) GetTerminating() bool {
 		return x.Terminating
 	}
 	return false
+}
+
+type TargetPort struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// That of the Service's port.
+	Name          string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Port          int32  `protobuf:"varint,2,opt,name=port,proto3" json:"port,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TargetPort) Reset() {
+	*x = TargetPort{}
+	mi := &file_gateway_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TargetPort) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TargetPort) ProtoMessage() {}
+
+func (x *TargetPort) ProtoReflect() protoreflect.Message {
+	mi := &file_gateway_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TargetPort.ProtoReflect.Descriptor instead.
+func (*TargetPort) Descriptor() ([]byte, []int) {
+	return file_gateway_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *TargetPort) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *TargetPort) GetPort() int32 {
+	if x != nil {
+		return x.Port
+	}
+	return 0
 }
 
 // Peer is a node of the cluster, this one included.
@@ -926,7 +979,7 @@ type Peer struct {
 
 func (x *Peer) Reset() {
 	*x = Peer{}
-	mi := &file_gateway_proto_msgTypes[9]
+	mi := &file_gateway_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -938,7 +991,7 @@ func (x *Peer) String() string {
 func (*Peer) ProtoMessage() {}
 
 func (x *Peer) ProtoReflect() protoreflect.Message {
-	mi := &file_gateway_proto_msgTypes[9]
+	mi := &file_gateway_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -951,7 +1004,7 @@ func (x *Peer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Peer.ProtoReflect.Descriptor instead.
 func (*Peer) Descriptor() ([]byte, []int) {
-	return file_gateway_proto_rawDescGZIP(), []int{9}
+	return file_gateway_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Peer) GetName() string {
@@ -999,7 +1052,7 @@ type Namespace struct {
 
 func (x *Namespace) Reset() {
 	*x = Namespace{}
-	mi := &file_gateway_proto_msgTypes[10]
+	mi := &file_gateway_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1011,7 +1064,7 @@ func (x *Namespace) String() string {
 func (*Namespace) ProtoMessage() {}
 
 func (x *Namespace) ProtoReflect() protoreflect.Message {
-	mi := &file_gateway_proto_msgTypes[10]
+	mi := &file_gateway_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1024,7 +1077,7 @@ func (x *Namespace) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Namespace.ProtoReflect.Descriptor instead.
 func (*Namespace) Descriptor() ([]byte, []int) {
-	return file_gateway_proto_rawDescGZIP(), []int{10}
+	return file_gateway_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Namespace) GetName() string {
@@ -1055,7 +1108,7 @@ type Member struct {
 
 func (x *Member) Reset() {
 	*x = Member{}
-	mi := &file_gateway_proto_msgTypes[11]
+	mi := &file_gateway_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1067,7 +1120,7 @@ func (x *Member) String() string {
 func (*Member) ProtoMessage() {}
 
 func (x *Member) ProtoReflect() protoreflect.Message {
-	mi := &file_gateway_proto_msgTypes[11]
+	mi := &file_gateway_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1080,7 +1133,7 @@ func (x *Member) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Member.ProtoReflect.Descriptor instead.
 func (*Member) Descriptor() ([]byte, []int) {
-	return file_gateway_proto_rawDescGZIP(), []int{11}
+	return file_gateway_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Member) GetNamespace() string {
@@ -1123,7 +1176,7 @@ type Archive struct {
 
 func (x *Archive) Reset() {
 	*x = Archive{}
-	mi := &file_gateway_proto_msgTypes[12]
+	mi := &file_gateway_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1135,7 +1188,7 @@ func (x *Archive) String() string {
 func (*Archive) ProtoMessage() {}
 
 func (x *Archive) ProtoReflect() protoreflect.Message {
-	mi := &file_gateway_proto_msgTypes[12]
+	mi := &file_gateway_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1148,7 +1201,7 @@ func (x *Archive) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Archive.ProtoReflect.Descriptor instead.
 func (*Archive) Descriptor() ([]byte, []int) {
-	return file_gateway_proto_rawDescGZIP(), []int{12}
+	return file_gateway_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Archive) GetNumber() uint64 {
@@ -1174,7 +1227,7 @@ type FetchArchiveRequest struct {
 
 func (x *FetchArchiveRequest) Reset() {
 	*x = FetchArchiveRequest{}
-	mi := &file_gateway_proto_msgTypes[13]
+	mi := &file_gateway_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1186,7 +1239,7 @@ func (x *FetchArchiveRequest) String() string {
 func (*FetchArchiveRequest) ProtoMessage() {}
 
 func (x *FetchArchiveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_gateway_proto_msgTypes[13]
+	mi := &file_gateway_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1199,7 +1252,7 @@ func (x *FetchArchiveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FetchArchiveRequest.ProtoReflect.Descriptor instead.
 func (*FetchArchiveRequest) Descriptor() ([]byte, []int) {
-	return file_gateway_proto_rawDescGZIP(), []int{13}
+	return file_gateway_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *FetchArchiveRequest) GetNumber() uint64 {
@@ -1218,7 +1271,7 @@ type Chunk struct {
 
 func (x *Chunk) Reset() {
 	*x = Chunk{}
-	mi := &file_gateway_proto_msgTypes[14]
+	mi := &file_gateway_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1230,7 +1283,7 @@ func (x *Chunk) String() string {
 func (*Chunk) ProtoMessage() {}
 
 func (x *Chunk) ProtoReflect() protoreflect.Message {
-	mi := &file_gateway_proto_msgTypes[14]
+	mi := &file_gateway_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1243,7 +1296,7 @@ func (x *Chunk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Chunk.ProtoReflect.Descriptor instead.
 func (*Chunk) Descriptor() ([]byte, []int) {
-	return file_gateway_proto_rawDescGZIP(), []int{14}
+	return file_gateway_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Chunk) GetData() []byte {
@@ -1274,7 +1327,7 @@ type Report struct {
 
 func (x *Report) Reset() {
 	*x = Report{}
-	mi := &file_gateway_proto_msgTypes[15]
+	mi := &file_gateway_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1286,7 +1339,7 @@ func (x *Report) String() string {
 func (*Report) ProtoMessage() {}
 
 func (x *Report) ProtoReflect() protoreflect.Message {
-	mi := &file_gateway_proto_msgTypes[15]
+	mi := &file_gateway_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1299,7 +1352,7 @@ func (x *Report) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Report.ProtoReflect.Descriptor instead.
 func (*Report) Descriptor() ([]byte, []int) {
-	return file_gateway_proto_rawDescGZIP(), []int{15}
+	return file_gateway_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Report) GetNode() []byte {
@@ -1369,7 +1422,7 @@ type PodRef struct {
 
 func (x *PodRef) Reset() {
 	*x = PodRef{}
-	mi := &file_gateway_proto_msgTypes[16]
+	mi := &file_gateway_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1381,7 +1434,7 @@ func (x *PodRef) String() string {
 func (*PodRef) ProtoMessage() {}
 
 func (x *PodRef) ProtoReflect() protoreflect.Message {
-	mi := &file_gateway_proto_msgTypes[16]
+	mi := &file_gateway_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1394,7 +1447,7 @@ func (x *PodRef) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PodRef.ProtoReflect.Descriptor instead.
 func (*PodRef) Descriptor() ([]byte, []int) {
-	return file_gateway_proto_rawDescGZIP(), []int{16}
+	return file_gateway_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *PodRef) GetNamespace() string {
@@ -1428,7 +1481,7 @@ type PodAddress struct {
 
 func (x *PodAddress) Reset() {
 	*x = PodAddress{}
-	mi := &file_gateway_proto_msgTypes[17]
+	mi := &file_gateway_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1440,7 +1493,7 @@ func (x *PodAddress) String() string {
 func (*PodAddress) ProtoMessage() {}
 
 func (x *PodAddress) ProtoReflect() protoreflect.Message {
-	mi := &file_gateway_proto_msgTypes[17]
+	mi := &file_gateway_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1453,7 +1506,7 @@ func (x *PodAddress) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PodAddress.ProtoReflect.Descriptor instead.
 func (*PodAddress) Descriptor() ([]byte, []int) {
-	return file_gateway_proto_rawDescGZIP(), []int{17}
+	return file_gateway_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *PodAddress) GetPod() *PodRef {
@@ -1483,7 +1536,7 @@ type PodReport struct {
 
 func (x *PodReport) Reset() {
 	*x = PodReport{}
-	mi := &file_gateway_proto_msgTypes[18]
+	mi := &file_gateway_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1495,7 +1548,7 @@ func (x *PodReport) String() string {
 func (*PodReport) ProtoMessage() {}
 
 func (x *PodReport) ProtoReflect() protoreflect.Message {
-	mi := &file_gateway_proto_msgTypes[18]
+	mi := &file_gateway_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1508,7 +1561,7 @@ func (x *PodReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PodReport.ProtoReflect.Descriptor instead.
 func (*PodReport) Descriptor() ([]byte, []int) {
-	return file_gateway_proto_rawDescGZIP(), []int{18}
+	return file_gateway_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *PodReport) GetPod() *PodRef {
@@ -1545,7 +1598,7 @@ type Event struct {
 
 func (x *Event) Reset() {
 	*x = Event{}
-	mi := &file_gateway_proto_msgTypes[19]
+	mi := &file_gateway_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1557,7 +1610,7 @@ func (x *Event) String() string {
 func (*Event) ProtoMessage() {}
 
 func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_gateway_proto_msgTypes[19]
+	mi := &file_gateway_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1570,7 +1623,7 @@ func (x *Event) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Event.ProtoReflect.Descriptor instead.
 func (*Event) Descriptor() ([]byte, []int) {
-	return file_gateway_proto_rawDescGZIP(), []int{19}
+	return file_gateway_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Event) GetPod() *PodRef {
@@ -1620,7 +1673,7 @@ type ImportResult struct {
 
 func (x *ImportResult) Reset() {
 	*x = ImportResult{}
-	mi := &file_gateway_proto_msgTypes[20]
+	mi := &file_gateway_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1632,7 +1685,7 @@ func (x *ImportResult) String() string {
 func (*ImportResult) ProtoMessage() {}
 
 func (x *ImportResult) ProtoReflect() protoreflect.Message {
-	mi := &file_gateway_proto_msgTypes[20]
+	mi := &file_gateway_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1645,7 +1698,7 @@ func (x *ImportResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ImportResult.ProtoReflect.Descriptor instead.
 func (*ImportResult) Descriptor() ([]byte, []int) {
-	return file_gateway_proto_rawDescGZIP(), []int{20}
+	return file_gateway_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ImportResult) GetNumber() uint64 {
@@ -1681,7 +1734,7 @@ type Usage struct {
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_gateway_proto_msgTypes[21]
+	mi := &file_gateway_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1693,7 +1746,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_gateway_proto_msgTypes[21]
+	mi := &file_gateway_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1706,7 +1759,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_gateway_proto_rawDescGZIP(), []int{21}
+	return file_gateway_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Usage) GetWindowMs() int64 {
@@ -1741,7 +1794,7 @@ type ContainerUsage struct {
 
 func (x *ContainerUsage) Reset() {
 	*x = ContainerUsage{}
-	mi := &file_gateway_proto_msgTypes[22]
+	mi := &file_gateway_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1753,7 +1806,7 @@ func (x *ContainerUsage) String() string {
 func (*ContainerUsage) ProtoMessage() {}
 
 func (x *ContainerUsage) ProtoReflect() protoreflect.Message {
-	mi := &file_gateway_proto_msgTypes[22]
+	mi := &file_gateway_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1766,7 +1819,7 @@ func (x *ContainerUsage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContainerUsage.ProtoReflect.Descriptor instead.
 func (*ContainerUsage) Descriptor() ([]byte, []int) {
-	return file_gateway_proto_rawDescGZIP(), []int{22}
+	return file_gateway_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ContainerUsage) GetPod() *PodRef {
@@ -1800,7 +1853,7 @@ type Consumption struct {
 
 func (x *Consumption) Reset() {
 	*x = Consumption{}
-	mi := &file_gateway_proto_msgTypes[23]
+	mi := &file_gateway_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1812,7 +1865,7 @@ func (x *Consumption) String() string {
 func (*Consumption) ProtoMessage() {}
 
 func (x *Consumption) ProtoReflect() protoreflect.Message {
-	mi := &file_gateway_proto_msgTypes[23]
+	mi := &file_gateway_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1825,7 +1878,7 @@ func (x *Consumption) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Consumption.ProtoReflect.Descriptor instead.
 func (*Consumption) Descriptor() ([]byte, []int) {
-	return file_gateway_proto_rawDescGZIP(), []int{23}
+	return file_gateway_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Consumption) GetCpuNanocores() int64 {
@@ -1854,7 +1907,7 @@ type TokenRequest struct {
 
 func (x *TokenRequest) Reset() {
 	*x = TokenRequest{}
-	mi := &file_gateway_proto_msgTypes[24]
+	mi := &file_gateway_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1866,7 +1919,7 @@ func (x *TokenRequest) String() string {
 func (*TokenRequest) ProtoMessage() {}
 
 func (x *TokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_gateway_proto_msgTypes[24]
+	mi := &file_gateway_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1879,7 +1932,7 @@ func (x *TokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TokenRequest.ProtoReflect.Descriptor instead.
 func (*TokenRequest) Descriptor() ([]byte, []int) {
-	return file_gateway_proto_rawDescGZIP(), []int{24}
+	return file_gateway_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *TokenRequest) GetPod() *PodRef {
@@ -1913,7 +1966,7 @@ type TokenResponse struct {
 
 func (x *TokenResponse) Reset() {
 	*x = TokenResponse{}
-	mi := &file_gateway_proto_msgTypes[25]
+	mi := &file_gateway_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1925,7 +1978,7 @@ func (x *TokenResponse) String() string {
 func (*TokenResponse) ProtoMessage() {}
 
 func (x *TokenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_gateway_proto_msgTypes[25]
+	mi := &file_gateway_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1938,7 +1991,7 @@ func (x *TokenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TokenResponse.ProtoReflect.Descriptor instead.
 func (*TokenResponse) Descriptor() ([]byte, []int) {
-	return file_gateway_proto_rawDescGZIP(), []int{25}
+	return file_gateway_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *TokenResponse) GetToken() string {
@@ -1978,7 +2031,7 @@ type SessionRequest struct {
 
 func (x *SessionRequest) Reset() {
 	*x = SessionRequest{}
-	mi := &file_gateway_proto_msgTypes[26]
+	mi := &file_gateway_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1990,7 +2043,7 @@ func (x *SessionRequest) String() string {
 func (*SessionRequest) ProtoMessage() {}
 
 func (x *SessionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_gateway_proto_msgTypes[26]
+	mi := &file_gateway_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2003,7 +2056,7 @@ func (x *SessionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionRequest.ProtoReflect.Descriptor instead.
 func (*SessionRequest) Descriptor() ([]byte, []int) {
-	return file_gateway_proto_rawDescGZIP(), []int{26}
+	return file_gateway_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *SessionRequest) GetId() string {
@@ -2178,7 +2231,7 @@ type Terminal struct {
 
 func (x *Terminal) Reset() {
 	*x = Terminal{}
-	mi := &file_gateway_proto_msgTypes[27]
+	mi := &file_gateway_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2190,7 +2243,7 @@ func (x *Terminal) String() string {
 func (*Terminal) ProtoMessage() {}
 
 func (x *Terminal) ProtoReflect() protoreflect.Message {
-	mi := &file_gateway_proto_msgTypes[27]
+	mi := &file_gateway_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2203,7 +2256,7 @@ func (x *Terminal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Terminal.ProtoReflect.Descriptor instead.
 func (*Terminal) Descriptor() ([]byte, []int) {
-	return file_gateway_proto_rawDescGZIP(), []int{27}
+	return file_gateway_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Terminal) GetCommand() []string {
@@ -2255,7 +2308,7 @@ type Input struct {
 
 func (x *Input) Reset() {
 	*x = Input{}
-	mi := &file_gateway_proto_msgTypes[28]
+	mi := &file_gateway_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2267,7 +2320,7 @@ func (x *Input) String() string {
 func (*Input) ProtoMessage() {}
 
 func (x *Input) ProtoReflect() protoreflect.Message {
-	mi := &file_gateway_proto_msgTypes[28]
+	mi := &file_gateway_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2280,7 +2333,7 @@ func (x *Input) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Input.ProtoReflect.Descriptor instead.
 func (*Input) Descriptor() ([]byte, []int) {
-	return file_gateway_proto_rawDescGZIP(), []int{28}
+	return file_gateway_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Input) GetFrame() isInput_Frame {
@@ -2349,7 +2402,7 @@ type Size struct {
 
 func (x *Size) Reset() {
 	*x = Size{}
-	mi := &file_gateway_proto_msgTypes[29]
+	mi := &file_gateway_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2361,7 +2414,7 @@ func (x *Size) String() string {
 func (*Size) ProtoMessage() {}
 
 func (x *Size) ProtoReflect() protoreflect.Message {
-	mi := &file_gateway_proto_msgTypes[29]
+	mi := &file_gateway_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2374,7 +2427,7 @@ func (x *Size) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Size.ProtoReflect.Descriptor instead.
 func (*Size) Descriptor() ([]byte, []int) {
-	return file_gateway_proto_rawDescGZIP(), []int{29}
+	return file_gateway_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Size) GetWidth() uint32 {
@@ -2406,7 +2459,7 @@ type Output struct {
 
 func (x *Output) Reset() {
 	*x = Output{}
-	mi := &file_gateway_proto_msgTypes[30]
+	mi := &file_gateway_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2418,7 +2471,7 @@ func (x *Output) String() string {
 func (*Output) ProtoMessage() {}
 
 func (x *Output) ProtoReflect() protoreflect.Message {
-	mi := &file_gateway_proto_msgTypes[30]
+	mi := &file_gateway_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2431,7 +2484,7 @@ func (x *Output) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Output.ProtoReflect.Descriptor instead.
 func (*Output) Descriptor() ([]byte, []int) {
-	return file_gateway_proto_rawDescGZIP(), []int{30}
+	return file_gateway_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Output) GetFrame() isOutput_Frame {
@@ -2518,7 +2571,7 @@ type Result struct {
 
 func (x *Result) Reset() {
 	*x = Result{}
-	mi := &file_gateway_proto_msgTypes[31]
+	mi := &file_gateway_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2530,7 +2583,7 @@ func (x *Result) String() string {
 func (*Result) ProtoMessage() {}
 
 func (x *Result) ProtoReflect() protoreflect.Message {
-	mi := &file_gateway_proto_msgTypes[31]
+	mi := &file_gateway_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2543,7 +2596,7 @@ func (x *Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result.ProtoReflect.Descriptor instead.
 func (*Result) Descriptor() ([]byte, []int) {
-	return file_gateway_proto_rawDescGZIP(), []int{31}
+	return file_gateway_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Result) GetExitCode() int32 {
@@ -2630,17 +2683,17 @@ const file_gateway_proto_rawDesc = "" +
 	"\x04port\x18\x03 \x01(\x05R\x04port\x12\x1b\n" +
 	"\tnode_port\x18\x04 \x01(\x05R\bnodePort\x12\x1f\n" +
 	"\vtarget_port\x18\x05 \x01(\x05R\n" +
-	"targetPort\"\xdd\x01\n" +
+	"targetPort\"\x9a\x01\n" +
 	"\bEndpoint\x12\x0e\n" +
 	"\x02ip\x18\x01 \x01(\tR\x02ip\x12\x1a\n" +
 	"\bhostname\x18\x02 \x01(\tR\bhostname\x12\x12\n" +
-	"\x04node\x18\x03 \x01(\tR\x04node\x125\n" +
-	"\x05ports\x18\x04 \x03(\v2\x1f.coracle.v1.Endpoint.PortsEntryR\x05ports\x12 \n" +
-	"\vterminating\x18\x05 \x01(\bR\vterminating\x1a8\n" +
+	"\x04node\x18\x03 \x01(\tR\x04node\x12,\n" +
+	"\x05ports\x18\x04 \x03(\v2\x16.coracle.v1.TargetPortR\x05ports\x12 \n" +
+	"\vterminating\x18\x05 \x01(\bR\vterminating\"4\n" +
 	"\n" +
-	"PortsEntry\x12\x10\n" +
-	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\"\x7f\n" +
+	"TargetPort\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
+	"\x04port\x18\x02 \x01(\x05R\x04port\"\x7f\n" +
 	"\x04Peer\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x1b\n" +
@@ -2797,31 +2850,31 @@ var file_gateway_proto_goTypes = []any{
 	(*Service)(nil),             // 6: coracle.v1.Service
 	(*ServicePort)(nil),         // 7: coracle.v1.ServicePort
 	(*Endpoint)(nil),            // 8: coracle.v1.Endpoint
-	(*Peer)(nil),                // 9: coracle.v1.Peer
-	(*Namespace)(nil),           // 10: coracle.v1.Namespace
-	(*Member)(nil),              // 11: coracle.v1.Member
-	(*Archive)(nil),             // 12: coracle.v1.Archive
-	(*FetchArchiveRequest)(nil), // 13: coracle.v1.FetchArchiveRequest
-	(*Chunk)(nil),               // 14: coracle.v1.Chunk
-	(*Report)(nil),              // 15: coracle.v1.Report
-	(*PodRef)(nil),              // 16: coracle.v1.PodRef
-	(*PodAddress)(nil),          // 17: coracle.v1.PodAddress
-	(*PodReport)(nil),           // 18: coracle.v1.PodReport
-	(*Event)(nil),               // 19: coracle.v1.Event
-	(*ImportResult)(nil),        // 20: coracle.v1.ImportResult
-	(*Usage)(nil),               // 21: coracle.v1.Usage
-	(*ContainerUsage)(nil),      // 22: coracle.v1.ContainerUsage
-	(*Consumption)(nil),         // 23: coracle.v1.Consumption
-	(*TokenRequest)(nil),        // 24: coracle.v1.TokenRequest
-	(*TokenResponse)(nil),       // 25: coracle.v1.TokenResponse
-	(*SessionRequest)(nil),      // 26: coracle.v1.SessionRequest
-	(*Terminal)(nil),            // 27: coracle.v1.Terminal
-	(*Input)(nil),               // 28: coracle.v1.Input
-	(*Size)(nil),                // 29: coracle.v1.Size
-	(*Output)(nil),              // 30: coracle.v1.Output
-	(*Result)(nil),              // 31: coracle.v1.Result
-	nil,                         // 32: coracle.v1.Service.SelectorEntry
-	nil,                         // 33: coracle.v1.Endpoint.PortsEntry
+	(*TargetPort)(nil),          // 9: coracle.v1.TargetPort
+	(*Peer)(nil),                // 10: coracle.v1.Peer
+	(*Namespace)(nil),           // 11: coracle.v1.Namespace
+	(*Member)(nil),              // 12: coracle.v1.Member
+	(*Archive)(nil),             // 13: coracle.v1.Archive
+	(*FetchArchiveRequest)(nil), // 14: coracle.v1.FetchArchiveRequest
+	(*Chunk)(nil),               // 15: coracle.v1.Chunk
+	(*Report)(nil),              // 16: coracle.v1.Report
+	(*PodRef)(nil),              // 17: coracle.v1.PodRef
+	(*PodAddress)(nil),          // 18: coracle.v1.PodAddress
+	(*PodReport)(nil),           // 19: coracle.v1.PodReport
+	(*Event)(nil),               // 20: coracle.v1.Event
+	(*ImportResult)(nil),        // 21: coracle.v1.ImportResult
+	(*Usage)(nil),               // 22: coracle.v1.Usage
+	(*ContainerUsage)(nil),      // 23: coracle.v1.ContainerUsage
+	(*Consumption)(nil),         // 24: coracle.v1.Consumption
+	(*TokenRequest)(nil),        // 25: coracle.v1.TokenRequest
+	(*TokenResponse)(nil),       // 26: coracle.v1.TokenResponse
+	(*SessionRequest)(nil),      // 27: coracle.v1.SessionRequest
+	(*Terminal)(nil),            // 28: coracle.v1.Terminal
+	(*Input)(nil),               // 29: coracle.v1.Input
+	(*Size)(nil),                // 30: coracle.v1.Size
+	(*Output)(nil),              // 31: coracle.v1.Output
+	(*Result)(nil),              // 32: coracle.v1.Result
+	nil,                         // 33: coracle.v1.Service.SelectorEntry
 	nil,                         // 34: coracle.v1.Namespace.LabelsEntry
 	nil,                         // 35: coracle.v1.Member.LabelsEntry
 	nil,                         // 36: coracle.v1.Member.PortsEntry
@@ -2830,52 +2883,52 @@ var file_gateway_proto_goTypes = []any{
 var file_gateway_proto_depIdxs = []int32{
 	4,  // 0: coracle.v1.Update.settings:type_name -> coracle.v1.Settings
 	5,  // 1: coracle.v1.Update.entries:type_name -> coracle.v1.Entry
-	26, // 2: coracle.v1.Update.sessions:type_name -> coracle.v1.SessionRequest
+	27, // 2: coracle.v1.Update.sessions:type_name -> coracle.v1.SessionRequest
 	6,  // 3: coracle.v1.Entry.service:type_name -> coracle.v1.Service
-	9,  // 4: coracle.v1.Entry.peer:type_name -> coracle.v1.Peer
-	12, // 5: coracle.v1.Entry.archive:type_name -> coracle.v1.Archive
+	10, // 4: coracle.v1.Entry.peer:type_name -> coracle.v1.Peer
+	13, // 5: coracle.v1.Entry.archive:type_name -> coracle.v1.Archive
 	37, // 6: coracle.v1.Entry.ingress:type_name -> coracle.v1.Ingress
-	10, // 7: coracle.v1.Entry.namespace:type_name -> coracle.v1.Namespace
-	11, // 8: coracle.v1.Entry.member:type_name -> coracle.v1.Member
+	11, // 7: coracle.v1.Entry.namespace:type_name -> coracle.v1.Namespace
+	12, // 8: coracle.v1.Entry.member:type_name -> coracle.v1.Member
 	7,  // 9: coracle.v1.Service.ports:type_name -> coracle.v1.ServicePort
 	8,  // 10: coracle.v1.Service.endpoints:type_name -> coracle.v1.Endpoint
-	32, // 11: coracle.v1.Service.selector:type_name -> coracle.v1.Service.SelectorEntry
-	33, // 12: coracle.v1.Endpoint.ports:type_name -> coracle.v1.Endpoint.PortsEntry
+	33, // 11: coracle.v1.Service.selector:type_name -> coracle.v1.Service.SelectorEntry
+	9,  // 12: coracle.v1.Endpoint.ports:type_name -> coracle.v1.TargetPort
 	34, // 13: coracle.v1.Namespace.labels:type_name -> coracle.v1.Namespace.LabelsEntry
 	35, // 14: coracle.v1.Member.labels:type_name -> coracle.v1.Member.LabelsEntry
 	36, // 15: coracle.v1.Member.ports:type_name -> coracle.v1.Member.PortsEntry
-	18, // 16: coracle.v1.Report.pods:type_name -> coracle.v1.PodReport
-	19, // 17: coracle.v1.Report.events:type_name -> coracle.v1.Event
-	20, // 18: coracle.v1.Report.imports:type_name -> coracle.v1.ImportResult
-	21, // 19: coracle.v1.Report.usage:type_name -> coracle.v1.Usage
-	17, // 20: coracle.v1.Report.addresses:type_name -> coracle.v1.PodAddress
-	16, // 21: coracle.v1.PodAddress.pod:type_name -> coracle.v1.PodRef
-	16, // 22: coracle.v1.PodReport.pod:type_name -> coracle.v1.PodRef
-	16, // 23: coracle.v1.Event.pod:type_name -> coracle.v1.PodRef
-	23, // 24: coracle.v1.Usage.node:type_name -> coracle.v1.Consumption
-	22, // 25: coracle.v1.Usage.containers:type_name -> coracle.v1.ContainerUsage
-	16, // 26: coracle.v1.ContainerUsage.pod:type_name -> coracle.v1.PodRef
-	23, // 27: coracle.v1.ContainerUsage.consumption:type_name -> coracle.v1.Consumption
-	16, // 28: coracle.v1.TokenRequest.pod:type_name -> coracle.v1.PodRef
-	16, // 29: coracle.v1.SessionRequest.pod:type_name -> coracle.v1.PodRef
-	27, // 30: coracle.v1.SessionRequest.exec:type_name -> coracle.v1.Terminal
-	27, // 31: coracle.v1.SessionRequest.attach:type_name -> coracle.v1.Terminal
-	29, // 32: coracle.v1.Input.resize:type_name -> coracle.v1.Size
-	31, // 33: coracle.v1.Output.result:type_name -> coracle.v1.Result
+	19, // 16: coracle.v1.Report.pods:type_name -> coracle.v1.PodReport
+	20, // 17: coracle.v1.Report.events:type_name -> coracle.v1.Event
+	21, // 18: coracle.v1.Report.imports:type_name -> coracle.v1.ImportResult
+	22, // 19: coracle.v1.Report.usage:type_name -> coracle.v1.Usage
+	18, // 20: coracle.v1.Report.addresses:type_name -> coracle.v1.PodAddress
+	17, // 21: coracle.v1.PodAddress.pod:type_name -> coracle.v1.PodRef
+	17, // 22: coracle.v1.PodReport.pod:type_name -> coracle.v1.PodRef
+	17, // 23: coracle.v1.Event.pod:type_name -> coracle.v1.PodRef
+	24, // 24: coracle.v1.Usage.node:type_name -> coracle.v1.Consumption
+	23, // 25: coracle.v1.Usage.containers:type_name -> coracle.v1.ContainerUsage
+	17, // 26: coracle.v1.ContainerUsage.pod:type_name -> coracle.v1.PodRef
+	24, // 27: coracle.v1.ContainerUsage.consumption:type_name -> coracle.v1.Consumption
+	17, // 28: coracle.v1.TokenRequest.pod:type_name -> coracle.v1.PodRef
+	17, // 29: coracle.v1.SessionRequest.pod:type_name -> coracle.v1.PodRef
+	28, // 30: coracle.v1.SessionRequest.exec:type_name -> coracle.v1.Terminal
+	28, // 31: coracle.v1.SessionRequest.attach:type_name -> coracle.v1.Terminal
+	30, // 32: coracle.v1.Input.resize:type_name -> coracle.v1.Size
+	32, // 33: coracle.v1.Output.result:type_name -> coracle.v1.Result
 	0,  // 34: coracle.v1.Gateway.Join:input_type -> coracle.v1.JoinRequest
-	15, // 35: coracle.v1.Gateway.Sync:input_type -> coracle.v1.Report
+	16, // 35: coracle.v1.Gateway.Sync:input_type -> coracle.v1.Report
 	2,  // 36: coracle.v1.Gateway.Heartbeat:input_type -> coracle.v1.Beat
-	30, // 37: coracle.v1.Gateway.Session:input_type -> coracle.v1.Output
-	13, // 38: coracle.v1.Gateway.FetchArchive:input_type -> coracle.v1.FetchArchiveRequest
-	24, // 39: coracle.v1.Gateway.IssueToken:input_type -> coracle.v1.TokenRequest
-	14, // 40: coracle.v1.Gateway.Relay:input_type -> coracle.v1.Chunk
+	31, // 37: coracle.v1.Gateway.Session:input_type -> coracle.v1.Output
+	14, // 38: coracle.v1.Gateway.FetchArchive:input_type -> coracle.v1.FetchArchiveRequest
+	25, // 39: coracle.v1.Gateway.IssueToken:input_type -> coracle.v1.TokenRequest
+	15, // 40: coracle.v1.Gateway.Relay:input_type -> coracle.v1.Chunk
 	1,  // 41: coracle.v1.Gateway.Join:output_type -> coracle.v1.JoinResponse
 	3,  // 42: coracle.v1.Gateway.Sync:output_type -> coracle.v1.Update
 	2,  // 43: coracle.v1.Gateway.Heartbeat:output_type -> coracle.v1.Beat
-	28, // 44: coracle.v1.Gateway.Session:output_type -> coracle.v1.Input
-	14, // 45: coracle.v1.Gateway.FetchArchive:output_type -> coracle.v1.Chunk
-	25, // 46: coracle.v1.Gateway.IssueToken:output_type -> coracle.v1.TokenResponse
-	14, // 47: coracle.v1.Gateway.Relay:output_type -> coracle.v1.Chunk
+	29, // 44: coracle.v1.Gateway.Session:output_type -> coracle.v1.Input
+	15, // 45: coracle.v1.Gateway.FetchArchive:output_type -> coracle.v1.Chunk
+	26, // 46: coracle.v1.Gateway.IssueToken:output_type -> coracle.v1.TokenResponse
+	15, // 47: coracle.v1.Gateway.Relay:output_type -> coracle.v1.Chunk
 	41, // [41:48] is the sub-list for method output_type
 	34, // [34:41] is the sub-list for method input_type
 	34, // [34:34] is the sub-list for extension type_name
@@ -2903,7 +2956,7 @@ func file_gateway_proto_init() {
 		(*Entry_Namespace)(nil),
 		(*Entry_Member)(nil),
 	}
-	file_gateway_proto_msgTypes[26].OneofWrappers = []any{
+	file_gateway_proto_msgTypes[27].OneofWrappers = []any{
 		(*SessionRequest_Logs)(nil),
 		(*SessionRequest_Exec)(nil),
 		(*SessionRequest_Attach)(nil),
@@ -2913,12 +2966,12 @@ func file_gateway_proto_init() {
 		(*SessionRequest_Check)(nil),
 		(*SessionRequest_Probe)(nil),
 	}
-	file_gateway_proto_msgTypes[28].OneofWrappers = []any{
+	file_gateway_proto_msgTypes[29].OneofWrappers = []any{
 		(*Input_Stdin)(nil),
 		(*Input_CloseStdin)(nil),
 		(*Input_Resize)(nil),
 	}
-	file_gateway_proto_msgTypes[30].OneofWrappers = []any{
+	file_gateway_proto_msgTypes[31].OneofWrappers = []any{
 		(*Output_SessionId)(nil),
 		(*Output_Stdout)(nil),
 		(*Output_Stderr)(nil),

@@ -185,7 +185,7 @@ func (n *node) run(name string, ports ...network.HostPort) *pod {
 func endpoints(pods ...*pod) []*proto.Endpoint {
 	var all []*proto.Endpoint
 	for _, p := range pods {
-		ports := map[string]int32{"tcp": 8080, "udp": 8080, "sctp": 8080}
+		ports := []*proto.TargetPort{{Name: "tcp", Port: 8080}, {Name: "udp", Port: 8080}, {Name: "sctp", Port: 8080}}
 		all = append(all, &proto.Endpoint{Ip: p.ip.String(), Hostname: p.name, Node: p.node.name, Ports: ports})
 	}
 	return all

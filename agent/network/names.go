@@ -85,7 +85,11 @@ func recordsOf(s *proto.Service) *dns.Service {
 	}
 	for _, e := range s.Endpoints {
 		if ip, err := netip.ParseAddr(e.Ip); err == nil && !e.Terminating {
-			records.Endpoints = append(records.Endpoints, dns.Endpoint{IP: ip, Hostname: e.Hostname, Ports: e.Ports})
+			endpoint := dns.Endpoint{IP: ip, Hostname: e.Hostname}
+			for _, target := range e.Ports {
+				endpoint.Ports = append(endpoint.Ports, dns.Port{Name: target.Name, Number: uint16(target.Port)})
+			}
+			records.Endpoints = append(records.Endpoints, endpoint)
 		}
 	}
 	return records

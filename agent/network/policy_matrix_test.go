@@ -108,7 +108,7 @@ func (m *matrix) replacePod(slot int) {
 	for _, to := range allPorts() {
 		name := fmt.Sprint(to)
 		s.Ports = append(s.Ports, &proto.ServicePort{Name: name, Protocol: string(to.protocol), Port: to.number + 1, NodePort: nodePortOf(slot, to).number})
-		s.Endpoints[0].Ports[name] = to.number
+		s.Endpoints[0].Ports = append(s.Endpoints[0].Ports, &proto.TargetPort{Name: name, Port: to.number})
 	}
 	m.set(s)
 }

@@ -315,7 +315,7 @@ func TestChangesByElementEqualARewrite(t *testing.T) {
 			for range random.IntN(7) {
 				s.Endpoints = append(s.Endpoints, &proto.Endpoint{
 					Ip: fmt.Sprint("10.244.1.", 2+random.IntN(8)), Node: fmt.Sprint("node", 1+random.IntN(2)),
-					Ports: map[string]int32{"tcp": 8080, "udp": 53 * random.Int32N(2)}, Terminating: random.IntN(4) == 0,
+					Ports: []*proto.TargetPort{{Name: "tcp", Port: 8080}, {Name: "udp", Port: 53 * random.Int32N(2)}}, Terminating: random.IntN(4) == 0,
 				})
 			}
 			if random.IntN(5) == 0 {

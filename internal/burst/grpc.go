@@ -12,10 +12,10 @@ import (
 // gRPC's own windows start at 64 KiB, and grow only by pings.
 const streamWindow, connectionWindow = 8 * chunkBytes, 32 * chunkBytes
 
-// DialOptions makes a gRPC client fit for bulk streams over TLS.
+// DialOptions makes a gRPC client fit for bulk streams over TLS, which buffers reads itself.
 func DialOptions(settings *tls.Config) []grpc.DialOption {
 	return []grpc.DialOption{
-		grpc.WithTransportCredentials(gathering{credentials.NewTLS(settings)}), grpc.WithWriteBufferSize(chunkBytes),
+		grpc.WithTransportCredentials(gathering{credentials.NewTLS(settings)}), grpc.WithWriteBufferSize(chunkBytes), grpc.WithReadBufferSize(0),
 		grpc.WithStaticStreamWindowSize(streamWindow), grpc.WithStaticConnWindowSize(connectionWindow),
 	}
 }
@@ -24,7 +24,7 @@ func DialOptions(settings *tls.Config) []grpc.DialOption {
 func ServerOptions(settings *tls.Config) []grpc.ServerOption {
 	return []grpc.ServerOption{
 		// Every connection that has something to send holds a buffer, and a server has thousands.
-		grpc.Creds(gathering{credentials.NewTLS(settings)}), grpc.WriteBufferSize(chunkBytes / 4),
+		grpc.Creds(gathering{credentials.NewTLS(settings)}), grpc.WriteBufferSize(chunkBytes / 4), grpc.ReadBufferSize(0),
 		grpc.StaticStreamWindowSize(streamWindow), grpc.StaticConnWindowSize(connectionWindow),
 	}
 }

@@ -35,7 +35,7 @@ type figure struct {
 func main() {
 	log.SetFlags(log.Ltime)
 	pflag.Parse()
-	debug.SetGCPercent(400) // the agents should take as little of the servers' cores as they can
+	debug.SetGCPercent(200) // the agents should take as little of the servers' cores as they can
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	var runs [][]figure

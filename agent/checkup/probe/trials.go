@@ -114,7 +114,7 @@ func (p *probe) services(peers []preflight.Probe, add bool) network.Update {
 			rows[key] = &proto.Service{
 				Namespace: namespace, Name: fmt.Sprint("probe", i), ClusterIp: p.serviceOf(i).Addr().String(),
 				Ports:     []*proto.ServicePort{{Protocol: "TCP", Port: int32(p.serviceOf(i).Port())}},
-				Endpoints: []*proto.Endpoint{{Ip: peer.Echo.Addr().String(), Node: peer.Node, Ports: map[string]int32{"": int32(peer.Echo.Port())}}},
+				Endpoints: []*proto.Endpoint{{Ip: peer.Echo.Addr().String(), Node: peer.Node, Ports: []*proto.TargetPort{{Port: int32(peer.Echo.Port())}}}},
 			}
 		}
 	}

@@ -157,7 +157,7 @@ func TestBackendsThatSpoilAConnection(t *testing.T) {
 func TestAnExternalNameCannotBeTheNodeItself(t *testing.T) {
 	r := newRig(t)
 	row := ingress("web", toWeb)
-	row.GetIngress().Routes[0].Port = r.named("private").Ports[""]
+	row.GetIngress().Routes[0].Port = r.named("private").Port("")
 	r.set(row, &proto.Entry{Key: "web", Value: &proto.Entry_Service{Service: &proto.Service{ExternalName: "127.0.0.1"}}})
 	r.expect("GET", "", "/", "", "502")
 }

@@ -59,7 +59,7 @@ func service(name string, endpoints ...*proto.Endpoint) *proto.Entry {
 }
 
 func endpointAt(address net.Addr) *proto.Endpoint {
-	return &proto.Endpoint{Ip: "127.0.0.1", Ports: map[string]int32{"": int32(address.(*net.TCPAddr).Port)}}
+	return &proto.Endpoint{Ip: "127.0.0.1", Ports: []*proto.TargetPort{{Port: int32(address.(*net.TCPAddr).Port)}}}
 }
 
 func (r *rig) backend(handler http.HandlerFunc) *proto.Endpoint {

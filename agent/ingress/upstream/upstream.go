@@ -93,7 +93,7 @@ func (k Key) targets(service *proto.Service) []target {
 	}
 	byTerminating := map[bool][]target{}
 	for _, endpoint := range service.GetEndpoints() {
-		if port := endpoint.GetPorts()[name]; found && port != 0 {
+		if port := endpoint.Port(name); found && port != 0 {
 			t := target{address: net.JoinHostPort(endpoint.GetIp(), strconv.Itoa(int(port))), node: endpoint.GetNode()}
 			byTerminating[endpoint.GetTerminating()] = append(byTerminating[endpoint.GetTerminating()], t)
 		}

@@ -105,7 +105,7 @@ func backends(s *proto.Service, port *proto.ServicePort, keep func(*proto.Endpoi
 	var ready, terminating []netip.AddrPort
 	for _, e := range s.Endpoints {
 		ip, ok := ipv4(e.Ip)
-		target := e.Ports[port.Name]
+		target := e.Port(port.Name)
 		switch {
 		case !ok || target == 0 || !keep(e):
 		case e.Terminating:

@@ -29,7 +29,7 @@ var anyService = rapid.Custom(func(t *rapid.T) *proto.Service {
 	for _, ip := range rapid.SliceOfDistinct(address("10.244.0.%d"), rapid.ID).Draw(t, "endpoints") {
 		s.Endpoints = append(s.Endpoints, &proto.Endpoint{
 			Ip: ip, Node: rapid.SampledFrom([]string{"here", "there"}).Draw(t, "node"), Terminating: rapid.Bool().Draw(t, "terminating"),
-			Ports: map[string]int32{rapid.SampledFrom([]string{"web", "web", "other"}).Draw(t, "port"): 8080},
+			Ports: []*proto.TargetPort{{Name: rapid.SampledFrom([]string{"web", "web", "other"}).Draw(t, "port"), Port: 8080}},
 		})
 	}
 	return s
@@ -41,7 +41,7 @@ func TestBackendsObeyPoliciesAndPreferReadyEndpoints(t *testing.T) {
 		for _, f := range OfService(s, "here") {
 			for _, onNode := range []bool{true, false} {
 				local := f.Kind == KindClusterIP && s.InternalLocal || f.Kind != KindClusterIP && s.ExternalLocal && !onNode
-				eligible := func(e *proto.Endpoint) bool { return e.Ports["web"] != 0 && (!local || e.Node == "here") }
+				eligible := func(e *proto.Endpoint) bool { return e.Port("web") != 0 && (!local || e.Node == "here") }
 				anyReady := slices.ContainsFunc(s.Endpoints, func(e *proto.Endpoint) bool { return eligible(e) && !e.Terminating })
 				for _, e := range s.Endpoints {
 					want := eligible(e) && (!e.Terminating || !anyReady)

@@ -127,7 +127,7 @@ func addSlice(byIP map[string]*endpoint, slice *discoveryv1.EndpointSlice) {
 		if byIP[ip] == nil {
 			byIP[ip] = &endpoint{Endpoint: &proto.Endpoint{
 				Ip: ip, Hostname: ptr.Deref(listed.Hostname, ""), Node: ptr.Deref(listed.NodeName, ""),
-				Ports: map[string]int32{}, Terminating: !ready,
+				Terminating: !ready,
 			}}
 			if listed.TargetRef != nil && !terminating {
 				byIP[ip].pod = listed.TargetRef.UID
@@ -136,8 +136,8 @@ func addSlice(byIP map[string]*endpoint, slice *discoveryv1.EndpointSlice) {
 			}
 		}
 		for _, port := range slice.Ports {
-			if port.Port != nil {
-				byIP[ip].Ports[ptr.Deref(port.Name, "")] = *port.Port
+			if name := ptr.Deref(port.Name, ""); port.Port != nil && byIP[ip].Port(name) == 0 {
+				byIP[ip].Ports = append(byIP[ip].Ports, &proto.TargetPort{Name: name, Port: *port.Port})
 			}
 		}
 	}

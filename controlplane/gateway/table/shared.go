@@ -32,9 +32,9 @@ func sharedRows(r *view.Reader, subject view.Key) rows {
 }
 
 // restAfter spaces the rounds of updates, so that a stream of changes does not cost a round
-// each: by 5 µs for 3 nodes, 5 ms for 100, and half a second for 1,000.
+// each: by 9 µs for 3 nodes, 10 ms for 100, and a second for 1,000.
 func restAfter(nodes int) time.Duration {
-	return min(time.Duration(nodes*nodes)*time.Microsecond/2, time.Second/2)
+	return min(time.Duration(nodes*nodes)*time.Microsecond, time.Second)
 }
 
 // Rerouted is told of each change of a Service before any node is: the pods that
