@@ -7,7 +7,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"strings"
 	"sync"
 	"time"
 
@@ -18,6 +17,9 @@ import (
 	"github.com/distribution/reference"
 	"github.com/opencontainers/image-spec/identity"
 	imagespec "github.com/opencontainers/image-spec/specs-go/v1"
+	"google.golang.org/grpc"
+
+	"coracle/agent/images/unpacking"
 )
 
 var (
@@ -54,7 +56,10 @@ type Image struct {
 // Store is the node's images. Each has a record under its ID, and one under
 // each tag, so an image that loses its tag stays until it is cleaned up.
 type Store struct {
-	client     *containerd.Client
+	client *containerd.Client
+	// unpacker is the client for pulls and imports, whose layers go through spool.
+	unpacker   *containerd.Client
+	spool      *unpacking.Spool
 	dir        string
 	registries Registries
 
@@ -70,11 +75,14 @@ type Store struct {
 }
 
 // NewStore takes a client of the containerd whose root is dir.
-func NewStore(client *containerd.Client, dir string, registries Registries) *Store {
+func NewStore(client *containerd.Client, dir string, registries Registries) (*Store, error) {
+	spool := unpacking.NewSpool(client.ContentStore(), dir)
+	unpacker, err := containerd.NewWithConn(client.Conn().(*grpc.ClientConn), containerd.WithDefaultNamespace(client.DefaultNamespace()), containerd.WithServices(
+		containerd.WithContentStore(spool), containerd.WithDiffService(unpacking.Applier{DiffService: client.DiffService(), Layers: spool})))
 	return &Store{
-		client: client, dir: dir, registries: registries, onImport: func() {},
+		client: client, unpacker: unpacker, spool: spool, dir: dir, registries: registries, onImport: func() {},
 		byName: map[string]*Image{}, lastUsed: map[string]time.Time{}, pulls: map[string]*sharedPull{}, silences: map[string]silence{},
-	}
+	}, err
 }
 
 // Get returns an image that the node has, normally from memory.
@@ -165,10 +173,8 @@ func (s *Store) layers(ctx context.Context, snapshot string) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, option := range mounts[0].Options {
-		if folders, found := strings.CutPrefix(option, "lowerdir="); found {
-			return strings.Split(folders, ":"), nil
-		}
+	if folders := unpacking.Folders(mounts, "lowerdir"); folders != nil {
+		return folders, nil
 	}
 	// A single layer is a bind mount.
 	return []string{mounts[0].Source}, nil

@@ -8,6 +8,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"sync"
 
 	containerd "github.com/containerd/containerd/v2/client"
 	"github.com/containerd/containerd/v2/core/content"
@@ -32,6 +33,8 @@ func (s *Store) OnImport(notify func()) {
 // cannot be unpacked, none is added.
 func (s *Store) Import(ctx context.Context, file io.Reader) ([]string, error) {
 	defer releaseBuffers()
+	dropLayers := sync.OnceFunc(s.spool.Hold())
+	defer dropLayers()
 	ctx, release, err := s.client.WithLease(ctx)
 	if err != nil {
 		return nil, err
@@ -46,6 +49,7 @@ func (s *Store) Import(ctx context.Context, file io.Reader) ([]string, error) {
 			return nil, fmt.Errorf("unpack %s: %w", entry.name, err)
 		}
 	}
+	dropLayers() // before the sync would write them
 	if err := s.syncDisk(); err != nil {
 		return nil, err
 	}
@@ -103,11 +107,11 @@ func (s *Store) readIndex(ctx context.Context, file io.Reader) (index imagespec.
 		return index, err
 	}
 	defer plain.Close()
-	root, err := archive.ImportIndex(ctx, s.client.ContentStore(), plain)
+	root, err := archive.ImportIndex(ctx, s.unpacker.ContentStore(), plain)
 	if err != nil {
 		return index, err
 	}
-	encoded, err := content.ReadBlob(ctx, s.client.ContentStore(), root)
+	encoded, err := content.ReadBlob(ctx, s.unpacker.ContentStore(), root)
 	if err != nil {
 		return index, err
 	}
@@ -115,8 +119,8 @@ func (s *Store) readIndex(ctx context.Context, file io.Reader) (index imagespec.
 }
 
 func (s *Store) unpack(ctx context.Context, target imagespec.Descriptor) error {
-	store, platform := s.client.ContentStore(), platforms.Default()
-	image := containerd.NewImage(s.client, images.Image{Target: target})
+	store, platform := s.unpacker.ContentStore(), platforms.Default()
+	image := containerd.NewImage(s.unpacker, images.Image{Target: target})
 	spec, err := image.Spec(ctx)
 	if err != nil {
 		return fmt.Errorf("the archive lacks it for %s: %w", platforms.DefaultString(), err)

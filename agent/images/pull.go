@@ -102,9 +102,11 @@ func (s *Store) fetch(ctx context.Context, name reference.Named, resolver remote
 		return nil, err
 	}
 	defer release(context.WithoutCancel(ctx)) //nolint:errcheck // the lease also expires
-	pulled, err := s.client.Pull(ctx, idOf(name, target), containerd.WithResolver(resolver),
+	dropLayers := s.spool.Hold()
+	pulled, err := s.unpacker.Pull(ctx, idOf(name, target), containerd.WithResolver(resolver),
 		containerd.WithPullUnpack, containerd.WithPullSnapshotter(Snapshotter), containerd.WithMaxConcurrentDownloads(parallelDownloads),
 		containerd.WithChildLabelMap(images.ChildGCLabelsFilterLayers)) // unpacked layers need no packed copy
+	dropLayers() // before the sync would write them
 	if err != nil {
 		return nil, err
 	}

@@ -37,6 +37,9 @@ disabled_plugins = [
 address = %q
 [debug]
 level = "error"
+# The collector wakes, needed or not, after its usual length divided by this: by default 20 times a second.
+[plugins."io.containerd.gc.v1.scheduler"]
+pause_threshold = 0.002
 `
 
 func (r *Runtime) containerdRoot() string  { return filepath.Join(r.config.DataDir, "containerd") }
@@ -69,7 +72,9 @@ func (r *Runtime) describeContainerd() error {
 		return err
 	}
 	r.tasks = paced(r.client.TaskService())
-	r.Images = images.NewStore(r.client, r.containerdRoot(), r.config.Registries)
+	if r.Images, err = images.NewStore(r.client, r.containerdRoot(), r.config.Registries); err != nil {
+		return err
+	}
 	r.containerd = &resident.Process{
 		Program: "containerd", Args: []string{"containerd", "--config", configFile}, Output: filepath.Join(state, "containerd.log"),
 		// Its live heap is a few MiB, so collecting it sooner costs little.
