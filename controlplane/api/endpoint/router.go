@@ -25,6 +25,7 @@ import (
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	"coracle/controlplane/api/scheme"
+	"coracle/controlplane/api/watches"
 )
 
 // MaxBodyBytes is the largest body that a request for a resource may have.
@@ -175,7 +176,11 @@ func (r *route) handler(verb string) http.Handler {
 		return handlers.GetResource(r.Storage.(rest.Getter), r.scope)
 	case "list", "watch":
 		watcher, _ := r.Storage.(rest.Watcher)
-		return handlers.ListResource(r.Storage.(rest.Lister), watcher, r.scope, verb == "watch", watchLifetime)
+		list := handlers.ListResource(r.Storage.(rest.Lister), watcher, r.scope, verb == "watch", watchLifetime)
+		if verb == "watch" {
+			return watches.Gather(list)
+		}
+		return list
 	case "update":
 		return handlers.UpdateResource(r.Storage.(rest.Updater), r.scope, r.admit)
 	case "patch":

@@ -9,7 +9,10 @@ import (
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apiserver/pkg/storage"
 )
 
 const (
@@ -68,6 +71,17 @@ type shared struct {
 	runtime.Object
 	mu        sync.Mutex
 	encodings map[runtime.Identifier][]byte // by the event's type, the API version and the media type
+
+	described   sync.Once
+	labels      labels.Set
+	fields      fields.Set
+	undescribed error
+}
+
+// attributes returns what selectors look at. All watches of a resource find it alike.
+func (s *shared) attributes(find storage.AttrFunc) (labels.Set, fields.Set, error) {
+	s.described.Do(func() { s.labels, s.fields, s.undescribed = find(s.Object) })
+	return s.labels, s.fields, s.undescribed
 }
 
 func (s *shared) GetObject() runtime.Object { return s.DeepCopyObject() }

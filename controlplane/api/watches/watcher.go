@@ -10,6 +10,8 @@ import (
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/apiserver/pkg/storage"
@@ -130,7 +132,11 @@ func (w *watcher) chosen(stored *mvccpb.KeyValue, revision int64) (*shared, erro
 	if err != nil {
 		return nil, err
 	}
-	if picked, err := w.options.Predicate.Matches(object.Object); !picked {
+	selectors := w.options.Predicate
+	selectors.GetAttrs = func(runtime.Object) (labels.Set, fields.Set, error) {
+		return object.attributes(w.options.Predicate.GetAttrs)
+	}
+	if picked, err := selectors.Matches(object.Object); !picked {
 		return nil, err
 	}
 	return object, nil

@@ -82,6 +82,6 @@ func statusOf(err error) runtime.Object {
 // restAfter spaces each watch's sends when there are many, so that a stream of
 // changes costs each a flush now and then, and not one for every change.
 func restAfter(watches int64) time.Duration {
-	const few, perWatch, longest = 20, 50 * time.Microsecond, 100 * time.Millisecond
+	const few, perWatch, longest = 20, 100 * time.Microsecond, 100 * time.Millisecond
 	return min(time.Duration(max(watches-few, 0))*perWatch, longest)
 }
