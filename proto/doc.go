@@ -11,3 +11,6 @@ const ServerName = "gateway.coracle"
 
 // NodeUserPrefix, followed by a node's name, is the common name of its certificate.
 const NodeUserPrefix = "system:node:"
+
+// The numbers of the fields that carry bulk data: Output's stdout, and Chunk's data.
+const StdoutField, ChunkField = 2, 1

@@ -1,12 +1,14 @@
 package link
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"coracle/internal/burst"
 	"coracle/proto"
 )
 
@@ -30,12 +32,11 @@ func (l *Link) FetchArchive(ctx context.Context, number uint64, to io.Writer) er
 	defer cancel()
 	stream, err := proto.NewGatewayClient(conn).FetchArchive(ctx, &proto.FetchArchiveRequest{Number: number})
 	for err == nil {
-		var chunk *proto.Chunk
-		if chunk, err = stream.Recv(); err == io.EOF { //nolint:errorlint // gRPC ends a stream with exactly this
+		ended := burst.Receive(stream, &proto.Chunk{}, proto.ChunkField, func(data []byte) { _, err = to.Write(data) })
+		if ended == io.EOF { //nolint:errorlint // gRPC ends a stream with exactly this
 			return nil
-		} else if err == nil {
-			_, err = to.Write(chunk.GetData())
 		}
+		err = cmp.Or(ended, err)
 	}
 	return err
 }

@@ -145,9 +145,9 @@ func sendInput(stream proto.Gateway_SessionServer, streams Streams) {
 
 func copyOutput(stream proto.Gateway_SessionServer, streams Streams, node string) (exitCode int32, err error) {
 	for err == nil {
-		var output *proto.Output
-		if output, err = stream.Recv(); err != nil {
-			return 0, fmt.Errorf("the connection to node %q broke: %w", node, err)
+		output := &proto.Output{}
+		if broken := burst.Receive(stream, output, proto.StdoutField, func(data []byte) { err = writeTo(streams.Stdout, data) }); broken != nil {
+			return 0, fmt.Errorf("the connection to node %q broke: %w", node, broken)
 		}
 		switch frame := output.GetFrame().(type) {
 		case *proto.Output_Stdout:

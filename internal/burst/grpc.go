@@ -17,6 +17,7 @@ func DialOptions(settings *tls.Config) []grpc.DialOption {
 	return []grpc.DialOption{
 		grpc.WithTransportCredentials(gathering{credentials.NewTLS(settings)}), grpc.WithWriteBufferSize(chunkBytes), grpc.WithReadBufferSize(0),
 		grpc.WithStaticStreamWindowSize(streamWindow), grpc.WithStaticConnWindowSize(connectionWindow),
+		grpc.WithDefaultCallOptions(grpc.ForceCodecV2(newLender())),
 	}
 }
 
@@ -25,7 +26,7 @@ func ServerOptions(settings *tls.Config) []grpc.ServerOption {
 	return []grpc.ServerOption{
 		// Every connection that has something to send holds a buffer, and a server has thousands.
 		grpc.Creds(gathering{credentials.NewTLS(settings)}), grpc.WriteBufferSize(chunkBytes / 4), grpc.ReadBufferSize(0),
-		grpc.StaticStreamWindowSize(streamWindow), grpc.StaticConnWindowSize(connectionWindow),
+		grpc.StaticStreamWindowSize(streamWindow), grpc.StaticConnWindowSize(connectionWindow), grpc.ForceServerCodecV2(newLender()),
 	}
 }
 
