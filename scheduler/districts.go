@@ -12,6 +12,9 @@ import (
 // districtNodes is how many nodes, and pods, are weighed together in a large cluster.
 const districtNodes = 100
 
+// triedDistricts is how many may fail a pass before it weighs the whole cluster.
+const triedDistricts = 3
+
 // district is a Source with only some of the nodes.
 type district struct {
 	Source
@@ -22,33 +25,39 @@ func (d district) Nodes() []*corev1.Node { return d.nodes }
 
 // byDistrict places pods that any node will do for without looking at every node, so
 // that a pod costs the same in a cluster of any size. It returns nil if a pod has a
-// wish that needs the whole cluster, or finds no good node in its district.
+// wish that needs the whole cluster, or finds no good node in the districts that are tried.
 func byDistrict(source Source, pending []*corev1.Pod) (decisions []Decision) {
 	nodes := source.Nodes()
 	count := len(nodes) / districtNodes
 	if count < 2 || slices.ContainsFunc(pending, choosy) || anyConcerned(source, pending) {
 		return nil
 	}
-	districts := make([]*cluster, count)
+	districts, failures := make([]*cluster, count), 0
 	first := fnv.New32a()
 	first.Write([]byte(pending[0].UID))
-	for i, pod := range pending {
-		at := (int(first.Sum32()>>1) + i/districtNodes) % count
+	for len(decisions) < len(pending) {
+		at := (int(first.Sum32()>>1) + len(decisions)/districtNodes + failures) % count
 		if districts[at] == nil {
-			// Every nth node, because nodes that are named alike tend to share a zone.
-			var share []*corev1.Node
-			for n := at; n < len(nodes); n += count {
-				share = append(share, nodes[n])
-			}
-			districts[at] = newCluster(district{source, share})
+			districts[at] = newCluster(district{source, everyNth(nodes[at:], count)})
 		}
-		decision := districts[at].decide(pod)
-		if decision.Node == "" || decision.reluctant {
+		if decision := districts[at].decide(pending[len(decisions)]); decision.Node != "" && !decision.reluctant {
+			decisions = append(decisions, decision)
+			continue
+		}
+		// The attempt has left its mark on that district, so the pass must never come back to it.
+		if failures++; failures == triedDistricts || (len(pending)-1)/districtNodes+failures >= count {
 			return nil
 		}
-		decisions = append(decisions, decision)
 	}
 	return decisions
+}
+
+// everyNth makes a district, because nodes that are named alike tend to share a zone.
+func everyNth(nodes []*corev1.Node, n int) (share []*corev1.Node) {
+	for i := 0; i < len(nodes); i += n {
+		share = append(share, nodes[i])
+	}
+	return share
 }
 
 func choosy(pod *corev1.Pod) bool {

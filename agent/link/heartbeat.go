@@ -13,9 +13,6 @@ import (
 // patienceInBeats is how long an echo may take before the server counts as gone.
 const patienceInBeats = 6
 
-// In a large cluster a late echo mostly means a busy server, which every node's asking would swamp.
-const nodesPerExtraBeat = 200
-
 var (
 	errNoEcho = errors.New("the server does not answer heartbeats")
 	errMoved  = errors.New("another server is the active one")
@@ -46,7 +43,7 @@ func (l *Link) heartbeat(ctx context.Context, server string, identity *tls.Confi
 		if news && len(echo.GetServers()) > 1 && !l.servers.isActive(server, echo) {
 			return errMoved
 		}
-		watchdog.Reset((1 + patienceInBeats) * intervalOf(echo))
+		watchdog.Reset((1+patienceInBeats)*intervalOf(echo) + 2*l.crowding())
 		pause(ctx, intervalOf(echo))
 	}
 	if cause := context.Cause(ctx); errors.Is(cause, errNoEcho) || errors.Is(cause, errMoved) {
@@ -71,7 +68,7 @@ func (l *Link) lookForSuccessor(ctx context.Context, server string, identity *tl
 		return func() {}
 	}
 	ctx, cancel := context.WithCancel(ctx)
-	late := time.AfterFunc(intervalOf(last)*time.Duration(1+l.peers.Load()/nodesPerExtraBeat), func() {
+	late := time.AfterFunc(intervalOf(last)+l.crowding()/2+l.turn(), func() {
 		for ; ctx.Err() == nil; pause(ctx, askAgain) {
 			active, err := l.findActive(ctx, identity)
 			if err == nil && (active.server != server || !slices.Equal(active.echo.GetServers(), last.GetServers())) {

@@ -69,6 +69,9 @@ func (l *Link) Run(ctx context.Context, sessions SessionHandler) error {
 	for err == nil {
 		err = l.retry(ctx, "stay connected", func() error {
 			err := l.connect(ctx, identity, sessions)
+			if l.fresh && !errors.Is(err, errMoved) { // one that has found the successor has had its turn
+				defer pause(ctx, l.turn())
+			}
 			if retry.Refused(err) { // the table is of no use to a node that is dismissed or has moved
 				return errors.Join(err, l.dropHandover())
 			}

@@ -6,9 +6,9 @@ import "coracle/proto"
 func (g *Gateway) Heartbeat(stream proto.Gateway_HeartbeatServer) error {
 	node, err := caller(stream.Context())
 	echo := &proto.Beat{IntervalMs: g.pulses.Interval().Milliseconds()}
-	for err == nil {
+	for hear := g.pulses.Greeted; err == nil; hear = g.pulses.Heard {
 		if _, err = stream.Recv(); err == nil {
-			g.pulses.Heard(node)
+			hear(node)
 			echo.UnixTime = g.Authority.Now().Unix()
 			if g.Servers != nil {
 				echo.Servers = g.Servers()

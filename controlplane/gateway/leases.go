@@ -87,7 +87,9 @@ func (h *holder) note(request *proto.FenceRequest) bool {
 	}
 	var notes []view.Object
 	h.View.Read(func(r *view.Reader) { notes = ledger.Notes(r, h.node, request, time.Now()) })
-	h.View.Put(notes...)
+	if len(notes) > 0 {
+		h.View.Put(notes...)
+	}
 	return true
 }
 

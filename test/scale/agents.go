@@ -32,7 +32,9 @@ type fleet struct {
 	// ready counts the peers that the first agent is told are ready, and alarms the times
 	// that it is told that a live one no longer is.
 	ready, alarms atomic.Int64
-	dead          sync.Map // of node names
+	// tables counts the whole tables that agents have been sent.
+	tables atomic.Int64
+	dead   sync.Map // of node names
 	// marked receives a value when an agent hears of a change to a pod's mark.
 	marked chan struct{}
 }
@@ -94,6 +96,9 @@ func (a *agent) work(ctx context.Context, observer bool) {
 		select {
 		case <-a.RoutesChanged:
 			routes, sequence := a.TakeRoutes()
+			if routes.Full {
+				a.tables.Add(1)
+			}
 			if a.ReportApplied(sequence); observer {
 				a.observe(ready, routes.Peers)
 			}

@@ -41,32 +41,38 @@ func (c *cluster) start(ctx context.Context) {
 	c.dir = must.Get(os.MkdirTemp("/var/tmp", "coracle-scale"))
 	shell("ip link set lo up; ip link add hub type bridge; ip address add 192.0.2.1/24 dev hub; ip link set hub up")
 	for n := range *serverCount {
-		args := []string{"--address", address(n), "--data-dir", c.file(n, ""), "--pod-range", "10.240.0.0/12"}
-		if n > 0 {
-			args = append(args, "--join", address(0), "--token-file", c.file(0, "server-token"))
-		}
-		server := exec.Command("sh", append([]string{"-c", `read -r wired; exec bin/coracle-server "$@"`, "sh"}, args...)...)
-		server.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET, Pdeathsig: syscall.SIGKILL}
-		server.Stderr = must.Get(os.Create(c.file(n, "") + ".log"))
-		wired := must.Get(server.StdinPipe())
-		must.Do(server.Start())
-		c.servers = append(c.servers, server)
-		shell(`ip link add port%[1]d up master hub type veth peer name eth0 netns %[1]d
-			nsenter -t %[1]d -n sh -ec 'ip address add %[2]s/24 dev eth0; ip link set eth0 up; ip link set lo up'`, server.Process.Pid, address(n))
-		must.Do(wired.Close())
-		until(ctx, "a server", func() bool {
-			config, err := clientcmd.BuildConfigFromFlags("", c.file(n, "admin.kubeconfig"))
-			if err != nil {
-				return false
-			}
-			config.QPS, config.ContentType = -1, "application/vnd.kubernetes.protobuf"
-			client := kubernetes.NewForConfigOrDie(config)
-			if n == 0 {
-				c.Clientset = client
-			}
-			return client.RESTClient().Get().AbsPath("/readyz").Do(ctx).Error() == nil
-		})
+		c.servers = append(c.servers, nil)
+		c.launch(ctx, n)
 	}
+}
+
+// launch starts a server, or starts it again, and waits until the API answers through it.
+func (c *cluster) launch(ctx context.Context, n int) {
+	args := []string{"--address", address(n), "--data-dir", c.file(n, ""), "--pod-range", "10.240.0.0/12"}
+	if n > 0 {
+		args = append(args, "--join", address(0), "--token-file", c.file(0, "server-token"))
+	}
+	server := exec.Command("sh", append([]string{"-c", `read -r wired; exec bin/coracle-server "$@"`, "sh"}, args...)...)
+	server.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET, Pdeathsig: syscall.SIGKILL}
+	server.Stderr = must.Get(os.OpenFile(c.file(n, "")+".log", os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600))
+	wired := must.Get(server.StdinPipe())
+	must.Do(server.Start())
+	c.servers[n] = server
+	shell(`ip link add port%[1]d up master hub type veth peer name eth0 netns %[1]d
+		nsenter -t %[1]d -n sh -ec 'ip address add %[2]s/24 dev eth0; ip link set eth0 address 02:00:00:00:00:1%[3]d; ip link set eth0 up; ip link set lo up'`, server.Process.Pid, address(n), n)
+	must.Do(wired.Close())
+	until(ctx, "a server", func() bool {
+		config, err := clientcmd.BuildConfigFromFlags("", c.file(n, "admin.kubeconfig"))
+		if err != nil {
+			return false
+		}
+		config.QPS, config.ContentType = -1, "application/vnd.kubernetes.protobuf"
+		client := kubernetes.NewForConfigOrDie(config)
+		if c.Clientset == nil {
+			c.Clientset = client
+		}
+		return client.RESTClient().Get().AbsPath("/readyz").Do(ctx).Error() == nil
+	})
 }
 
 func (c *cluster) stop() {
@@ -103,7 +109,7 @@ func (c *cluster) profile(ctx context.Context, file, kind string) {
 }
 
 func until(ctx context.Context, what string, done func() bool) {
-	if err := wait.PollUntilContextTimeout(ctx, 10*time.Millisecond, 10*time.Minute, true, func(context.Context) (bool, error) { return done(), nil }); err != nil {
+	if err := wait.PollUntilContextTimeout(ctx, 10*time.Millisecond, 3*time.Minute, true, func(context.Context) (bool, error) { return done(), nil }); err != nil {
 		must.Do(fmt.Errorf("waiting for %s: %w", what, err))
 	}
 }

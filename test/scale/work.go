@@ -46,9 +46,11 @@ func measure(ctx context.Context, nodes int) []figure {
 	r.note("nodes", float64(nodes))
 	r.note("pods", float64(nodes*int(*replicas)))
 	r.phase("join", func() { r.join(ctx) })
+	watching, stopWatching := context.WithCancel(ctx)
+	defer stopWatching()
 	r.phase("start", func() {
 		defer profileAgents(fmt.Sprint(nodes, "-agents.cpu"))()
-		r.deploy(ctx)
+		r.deploy(watching)
 	})
 	if *inspect {
 		r.timeDashboard(ctx)
@@ -58,9 +60,11 @@ func measure(ctx context.Context, nodes int) []figure {
 	r.rest(ctx)
 	r.changeOnePod(ctx)
 	r.phase("loss", func() { r.loseATenth(ctx) })
+	stopWatching()
 	_, memory := r.usage()
 	r.note("servers' highest memory, MiB", memory)
-	r.note("false alarms", float64(r.alarms.Load()))
+	r.note("false alarms", float64(r.alarms.Swap(0)))
+	r.loseTheServer(ctx)
 	return r.figures
 }
 
@@ -71,8 +75,7 @@ func (r *run) showProgress(ctx context.Context) {
 		r.profile(ctx, fmt.Sprintf("%d-%ds.cpu", r.nodes, elapsed), fmt.Sprint("profile?seconds=", seconds))
 		select {
 		case <-next:
-			cpu, memory := r.usage()
-			log.Printf("  %d nodes ready, %d Deployments whole, %d false alarms; servers %.1f CPU s, %.0f MiB", r.ready.Load(), r.whole.Load(), r.alarms.Load(), cpu, memory)
+			log.Printf("  %d nodes ready, %d Deployments whole, %d false alarms", r.ready.Load(), r.whole.Load(), r.alarms.Load())
 		case <-ctx.Done():
 			return
 		}
@@ -197,4 +200,21 @@ func (r *run) allLostAreKnown(ctx context.Context, lost int) bool {
 		}
 	}
 	return lost <= 0 && int(r.whole.Load()) == r.nodes
+}
+
+// loseTheServer kills the active server. A lone one is started again at once, and another after its successor has every node.
+func (r *run) loseTheServer(ctx context.Context) {
+	live, began := int64(r.nodes-r.nodes/10), time.Now()
+	r.tables.Store(0)
+	_, _ = r.servers[0].Process.Kill(), r.servers[0].Wait()
+	if *serverCount == 1 {
+		r.launch(ctx, 0)
+	}
+	until(ctx, "every node's return", func() bool { return r.tables.Load() >= live })
+	r.note("server killed, until every node is back, s", time.Since(began).Seconds())
+	if *serverCount > 1 {
+		r.launch(ctx, 0)
+	}
+	time.Sleep(10 * time.Second) // for late alarms
+	r.note("false alarms after that", float64(r.alarms.Load()))
 }

@@ -27,6 +27,8 @@ const (
 	stepsToLost   = 24
 	// stepsToRedial is added when the server itself has been away: 2 s for a node to find it again.
 	stepsToRedial = 16
+	// nodesPerRedialStep adds 2.5 s for each 100 nodes, since they all come back at once.
+	nodesPerRedialStep = 5
 )
 
 // Clock is the time, which a simulation replaces.
@@ -47,12 +49,31 @@ type Pulses struct {
 	silent int // how many of nodes have a Silence
 	// vigil is nil while no node is silent.
 	vigil clock.Timer
+	// untold is what the view has yet to take, and news says that the present holder of mu added to it.
+	untold []view.Change
+	news   bool
+
+	telling sync.Mutex
 }
 
 type pulse struct {
 	timer  clock.Timer
 	missed int // the steps of silence that will have passed when timer fires
 	since  *metav1.Time
+	dial   dialling // until the timer first fires
+}
+
+// dialling is how far a node has come in connecting, which decides the extra time that it has.
+type dialling uint8
+
+const (
+	connected dialling = iota
+	greeted
+	away
+)
+
+func (d dialling) extraSteps(nodes int) int {
+	return [...]int{connected: 0, greeted: nodes / nodesPerRedialStep, away: nodes/nodesPerRedialStep + stepsToRedial}[d]
 }
 
 // New calls onLost when a node has been silent for lostAfter.
@@ -75,7 +96,7 @@ func (p *Pulses) Run(ctx context.Context) {
 			}
 		case <-ctx.Done():
 			p.mu.Lock()
-			defer p.mu.Unlock()
+			defer p.unlock()
 			for node := range p.nodes {
 				p.nodes[node].timer.Stop()
 				delete(p.nodes, node)
@@ -89,9 +110,9 @@ func (p *Pulses) Run(ctx context.Context) {
 // Follow starts or ends the timing of a node.
 func (p *Pulses) Follow(node string, exists bool) {
 	p.mu.Lock()
-	defer p.mu.Unlock()
+	defer p.unlock()
 	if followed := p.nodes[node] != nil; exists && !followed {
-		p.restart(node, stepsToRedial)
+		p.restart(node, away)
 	} else if followed && !exists {
 		p.endSilence(node)
 		p.nodes[node].timer.Stop()
@@ -100,9 +121,14 @@ func (p *Pulses) Follow(node string, exists bool) {
 }
 
 // Heard takes a beat.
-func (p *Pulses) Heard(node string) {
+func (p *Pulses) Heard(node string) { p.hear(node, connected) }
+
+// Greeted takes the first word on a connection. In a crowd, steady beats can be a while behind it.
+func (p *Pulses) Greeted(node string) { p.hear(node, greeted) }
+
+func (p *Pulses) hear(node string, dial dialling) {
 	p.mu.Lock()
-	defer p.mu.Unlock()
+	defer p.unlock()
 	if p.nodes[node] == nil {
 		return
 	}
@@ -110,41 +136,49 @@ func (p *Pulses) Heard(node string) {
 	if p.silent == len(p.nodes) {
 		for _, other := range slices.Sorted(maps.Keys(p.nodes)) {
 			p.endSilence(other)
-			p.restart(other, stepsToRedial)
+			p.restart(other, away)
 		}
 	}
 	p.endSilence(node)
-	p.restart(node, 0)
+	p.restart(node, dial)
 }
 
 // restart replaces a pulse whose timer has already fired, which voids that.
-func (p *Pulses) restart(node string, extraSteps int) {
+func (p *Pulses) restart(node string, dial dialling) {
 	if old := p.nodes[node]; old != nil && old.timer.Stop() {
-		old.missed = stepsToLate - extraSteps
+		old.missed, old.dial = stepsToLate, dial
 		old.timer.Reset(stepsToLate * p.step)
 		return
 	}
-	fresh := &pulse{missed: stepsToLate - extraSteps}
+	fresh := &pulse{missed: stepsToLate, dial: dial}
 	fresh.timer = p.clock.AfterFunc(stepsToLate*p.step, func() { p.missedStep(node, fresh) })
 	p.nodes[node] = fresh
 }
 
 func (p *Pulses) missedStep(node string, timed *pulse) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.nodes[node] != timed {
-		return
+	if p.countStep(node, timed) {
+		p.onLost(node)
 	}
+}
+
+func (p *Pulses) countStep(node string, timed *pulse) (lost bool) {
+	p.mu.Lock()
+	defer p.unlock()
+	if p.nodes[node] != timed {
+		return false
+	}
+	// Not before now, when all nodes are known.
+	timed.missed, timed.dial = timed.missed-timed.dial.extraSteps(len(p.nodes)), connected
 	switch timed.missed {
 	case stepsToSilent:
 		p.putSilence(node, false)
 	case stepsToLost:
 		p.putSilence(node, true)
-		p.onLost(node)
-		return
+		return true
 	}
 	timed.missed++
 	timed.timer.Reset(p.step)
+	return false
 }
 
 func (p *Pulses) putSilence(node string, lost bool) {
@@ -155,13 +189,13 @@ func (p *Pulses) putSilence(node string, lost bool) {
 			p.keepVigil(time.Time{})
 		}
 	}
-	p.view.Put(&reports.Silence{ObjectMeta: metav1.ObjectMeta{Name: node, CreationTimestamp: *timed.since}, Lost: lost})
+	p.tell(view.KeyFor[*reports.Silence]("", node), &reports.Silence{ObjectMeta: metav1.ObjectMeta{Name: node, CreationTimestamp: *timed.since}, Lost: lost})
 }
 
 func (p *Pulses) endSilence(node string) {
 	if timed := p.nodes[node]; timed.since != nil {
 		timed.since = nil
-		p.view.Remove(view.KeyFor[*reports.Silence]("", node))
+		p.tell(view.KeyFor[*reports.Silence]("", node), nil)
 		if p.silent--; p.silent == 0 {
 			p.endVigil()
 		}

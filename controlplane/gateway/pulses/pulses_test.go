@@ -2,6 +2,7 @@ package pulses
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -69,5 +70,47 @@ func TestSilenceIsTimed(t *testing.T) {
 
 		v.Remove(view.KeyOf(node("b")))
 		expect(100*time.Millisecond, []string{"a"}, "")
+	})
+}
+
+func TestACrowdGetsLongerToFindANewServer(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		v := view.New()
+		for n := range 1000 {
+			v.Put(node(fmt.Sprint(n)))
+		}
+		p := New(v, clock.RealClock{}, 3*time.Second, func(string) {})
+		ctx, stop := context.WithCancel(t.Context())
+		defer stop()
+		go p.Run(ctx)
+		synctest.Wait()
+		p.Heard("7")
+		p.Greeted("8")
+		time.Sleep(26 * time.Second)
+		if got := silences(v); got != "7 lost" {
+			t.Errorf("got %.50q, want only the node that came and then fell silent", got)
+		}
+		time.Sleep(5 * time.Second)
+		if got := strings.Count(silences(v), "lost"); got != 1000 {
+			t.Errorf("%d nodes are lost in the end", got)
+		}
+	})
+}
+
+func TestABeatNeverWaitsForTheView(t *testing.T) {
+	v := view.New(node("dead"), node("live"))
+	p := New(v, clock.RealClock{}, time.Hour, func(string) {})
+	p.Follow("live", true)
+	p.Follow("dead", true)
+	dead := p.nodes["dead"]
+	dead.missed, dead.dial = stepsToSilent, connected
+	v.Read(func(*view.Reader) { // a long plan
+		go p.missedStep("dead", dead)
+		for silent := 0; silent == 0; {
+			p.mu.Lock()
+			silent = p.silent
+			p.mu.Unlock()
+		}
+		p.Heard("live")
 	})
 }
