@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"coracle/controlplane"
+	"coracle/controlplane/heappace"
 	"coracle/internal/daemon"
 	"coracle/internal/settings"
 )
@@ -38,6 +39,7 @@ func main() {
 		config.PodRange, config.ServiceRange, config.LostAfter = machine.PodRange, machine.ServiceRange, machine.NodeLostAfter
 		// A server dials only the other servers, and etcd would send that through a web proxy.
 		os.Setenv("NO_PROXY", "*")
+		heappace.Start()
 		return controlplane.Run(ctx, log, config)
 	})
 }

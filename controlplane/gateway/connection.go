@@ -49,7 +49,7 @@ func (g *Gateway) Sync(stream proto.Gateway_SyncServer) error {
 	if err := node.Unmarshal(hello.GetNode()); err != nil {
 		return fmt.Errorf("read the report of node %q: %w", name, err)
 	}
-	g.pulses.Greeted(name)
+	g.pulses.Heard(name)
 	podRange, err := g.register(ctx, name, &node)
 	if err != nil {
 		return fmt.Errorf("register node %q: %w", name, err)

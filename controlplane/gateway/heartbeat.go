@@ -6,9 +6,9 @@ import "coracle/proto"
 func (g *Gateway) Heartbeat(stream proto.Gateway_HeartbeatServer) error {
 	node, err := caller(stream.Context())
 	echo := &proto.Beat{IntervalMs: g.pulses.Interval().Milliseconds()}
-	for hear := g.pulses.Greeted; err == nil; hear = g.pulses.Heard {
+	for err == nil {
 		if _, err = stream.Recv(); err == nil {
-			hear(node)
+			g.pulses.Heard(node)
 			echo.UnixTime = g.Authority.Now().Unix()
 			if g.Servers != nil {
 				echo.Servers = g.Servers()

@@ -15,7 +15,7 @@ import (
 )
 
 // parallelWrites lets the store commit several writes with one flush.
-const parallelWrites = 16
+const parallelWrites = 64
 
 // apply makes a plan's writes, and stops after the first batch in which one fails.
 func (r *runner) apply(ctx context.Context, next plan.Plan) (refusal *plan.Refusal, applied bool) {

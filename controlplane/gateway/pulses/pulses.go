@@ -27,9 +27,11 @@ const (
 	stepsToLost   = 24
 	// stepsToRedial is added when the server itself has been away: 2 s for a node to find it again.
 	stepsToRedial = 16
-	// nodesPerRedialStep adds 2.5 s for each 100 nodes, since they all come back at once.
-	nodesPerRedialStep = 5
 )
+
+// stepsToGather is how long no node is blamed after the server's return, because all dial it
+// at once and even those that are back can be slow to be heard: 3 s for each 100 past the first 50.
+func stepsToGather(nodes int) int { return max(nodes-50, 0) / 4 }
 
 // Clock is the time, which a simulation replaces.
 type Clock interface {
@@ -47,6 +49,8 @@ type Pulses struct {
 	mu     sync.Mutex
 	nodes  map[string]*pulse
 	silent int // how many of nodes have a Silence
+	// returned is when the server began, or was no longer cut off.
+	returned time.Time
 	// vigil is nil while no node is silent.
 	vigil clock.Timer
 	// untold is what the view has yet to take, and news says that the present holder of mu added to it.
@@ -60,25 +64,11 @@ type pulse struct {
 	timer  clock.Timer
 	missed int // the steps of silence that will have passed when timer fires
 	since  *metav1.Time
-	dial   dialling // until the timer first fires
-}
-
-// dialling is how far a node has come in connecting, which decides the extra time that it has.
-type dialling uint8
-
-const (
-	connected dialling = iota
-	greeted
-	away
-)
-
-func (d dialling) extraSteps(nodes int) int {
-	return [...]int{connected: 0, greeted: nodes / nodesPerRedialStep, away: nodes/nodesPerRedialStep + stepsToRedial}[d]
 }
 
 // New calls onLost when a node has been silent for lostAfter.
 func New(v *view.View, clock Clock, lostAfter time.Duration, onLost func(string)) *Pulses {
-	return &Pulses{view: v, clock: clock, step: lostAfter / stepsToLost, onLost: onLost, nodes: map[string]*pulse{}}
+	return &Pulses{view: v, clock: clock, step: lostAfter / stepsToLost, onLost: onLost, returned: clock.Now(), nodes: map[string]*pulse{}}
 }
 
 // Interval is how often a node is to beat.
@@ -112,7 +102,7 @@ func (p *Pulses) Follow(node string, exists bool) {
 	p.mu.Lock()
 	defer p.unlock()
 	if followed := p.nodes[node] != nil; exists && !followed {
-		p.restart(node, away)
+		p.restart(node, stepsToRedial)
 	} else if followed && !exists {
 		p.endSilence(node)
 		p.nodes[node].timer.Stop()
@@ -121,12 +111,7 @@ func (p *Pulses) Follow(node string, exists bool) {
 }
 
 // Heard takes a beat.
-func (p *Pulses) Heard(node string) { p.hear(node, connected) }
-
-// Greeted takes the first word on a connection. In a crowd, steady beats can be a while behind it.
-func (p *Pulses) Greeted(node string) { p.hear(node, greeted) }
-
-func (p *Pulses) hear(node string, dial dialling) {
+func (p *Pulses) Heard(node string) {
 	p.mu.Lock()
 	defer p.unlock()
 	if p.nodes[node] == nil {
@@ -134,23 +119,24 @@ func (p *Pulses) hear(node string, dial dialling) {
 	}
 	// When all were silent the server was cut off, and the others need time to be heard too.
 	if p.silent == len(p.nodes) {
+		p.returned = p.clock.Now()
 		for _, other := range slices.Sorted(maps.Keys(p.nodes)) {
 			p.endSilence(other)
-			p.restart(other, away)
+			p.restart(other, stepsToRedial)
 		}
 	}
 	p.endSilence(node)
-	p.restart(node, dial)
+	p.restart(node, 0)
 }
 
 // restart replaces a pulse whose timer has already fired, which voids that.
-func (p *Pulses) restart(node string, dial dialling) {
+func (p *Pulses) restart(node string, extraSteps int) {
 	if old := p.nodes[node]; old != nil && old.timer.Stop() {
-		old.missed, old.dial = stepsToLate, dial
+		old.missed = stepsToLate - extraSteps
 		old.timer.Reset(stepsToLate * p.step)
 		return
 	}
-	fresh := &pulse{missed: stepsToLate, dial: dial}
+	fresh := &pulse{missed: stepsToLate - extraSteps}
 	fresh.timer = p.clock.AfterFunc(stepsToLate*p.step, func() { p.missedStep(node, fresh) })
 	p.nodes[node] = fresh
 }
@@ -167,8 +153,10 @@ func (p *Pulses) countStep(node string, timed *pulse) (lost bool) {
 	if p.nodes[node] != timed {
 		return false
 	}
-	// Not before now, when all nodes are known.
-	timed.missed, timed.dial = timed.missed-timed.dial.extraSteps(len(p.nodes)), connected
+	if steps := stepsToGather(len(p.nodes)); steps > 0 && p.clock.Now().Sub(p.returned) < time.Duration(steps)*p.step {
+		timed.timer.Reset(p.step)
+		return false
+	}
 	switch timed.missed {
 	case stepsToSilent:
 		p.putSilence(node, false)

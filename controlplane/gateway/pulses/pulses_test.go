@@ -85,12 +85,11 @@ func TestACrowdGetsLongerToFindANewServer(t *testing.T) {
 		go p.Run(ctx)
 		synctest.Wait()
 		p.Heard("7")
-		p.Greeted("8")
-		time.Sleep(26 * time.Second)
-		if got := silences(v); got != "7 lost" {
-			t.Errorf("got %.50q, want only the node that came and then fell silent", got)
+		time.Sleep(29 * time.Second)
+		if got := silences(v); got != "" {
+			t.Errorf("got %.50q, want no silence yet", got)
 		}
-		time.Sleep(5 * time.Second)
+		time.Sleep(6 * time.Second)
 		if got := strings.Count(silences(v), "lost"); got != 1000 {
 			t.Errorf("%d nodes are lost in the end", got)
 		}
@@ -103,7 +102,7 @@ func TestABeatNeverWaitsForTheView(t *testing.T) {
 	p.Follow("live", true)
 	p.Follow("dead", true)
 	dead := p.nodes["dead"]
-	dead.missed, dead.dial = stepsToSilent, connected
+	dead.missed = stepsToSilent
 	v.Read(func(*view.Reader) { // a long plan
 		go p.missedStep("dead", dead)
 		for silent := 0; silent == 0; {
