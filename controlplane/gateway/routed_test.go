@@ -23,7 +23,9 @@ func TestAPodIsRoutedUntilEveryConnectedNodeHasLetGo(t *testing.T) {
 			slow.sent(version, version)
 			dead.sent(version, version)
 		}
-		quick.sent(1, 3)
+		if !quick.sent(1, 3) || quick.sent(2, 3) {
+			t.Error("of two updates, only the one that takes a pod away is to be awaited")
+		}
 		routed.forNode() // one that comes later never had the address
 		for i, step := range []func(){func() { quick.applied(1) }, dead.close, func() { slow.applied(2) }, func() { slow.applied(3) }} {
 			if view.Lookup[*reports.Routed](v, "", "p") == nil {

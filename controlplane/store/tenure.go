@@ -68,6 +68,7 @@ type tenure struct {
 	ctx      context.Context
 	end      context.CancelCauseFunc
 	revision int64
+	waves    waves
 }
 
 // TakeOver makes this server the only writer, and finishes a restore that is staged.
@@ -122,6 +123,7 @@ func (t *tenure) commit(ctx context.Context, etcd pb.KVClient, txn *pb.TxnReques
 	if t.ctx.Err() != nil {
 		return nil, ErrDeposed
 	}
+	defer t.waves.join()()
 	key := []byte(leaderKey)
 	// The write outlasts its caller's patience, but not the tenure.
 	done, err := etcd.Txn(t.ctx, &pb.TxnRequest{

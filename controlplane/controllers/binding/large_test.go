@@ -7,6 +7,22 @@ import (
 	"coracle/controlplane/plan/plantest"
 )
 
+// Every third node is tainted, which is all of one district.
+func TestAPodMovesOnFromADistrictThatHasNoPlace(t *testing.T) {
+	c := plantest.New(t, Controller())
+	for n := range 3 * 100 {
+		c.Node(fmt.Sprintf("n%03d", n), []string{`spec: {taints: [{key: closed, effect: NoSchedule}]}`, `{}`, `{}`}[n%3])
+	}
+	for n := range 12 {
+		pod := fmt.Sprint("p", n)
+		c.Pod(pod, "")
+		var number int
+		if _, err := fmt.Sscanf(fate(c, pod), "n%d", &number); err != nil || number%3 == 0 {
+			t.Fatalf("%s went to %q", pod, fate(c, pod))
+		}
+	}
+}
+
 // In a large cluster most pods are shown only some of the nodes, which must never cost one its place.
 func TestALargeClusterStillFindsTheOneRightNode(t *testing.T) {
 	const softly = `spec: {taints: [{key: old, effect: PreferNoSchedule}]}`
