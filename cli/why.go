@@ -52,6 +52,7 @@ The exit status is 0 if nothing is wrong, and 1 if something is or there is no a
 			answer.Explain(out)
 		default:
 			if answer.List(out, *everywhere); len(answer.Findings) > 0 {
+				answer.Gaps(cmd.ErrOrStderr())
 				fmt.Fprintln(cmd.ErrOrStderr(), "For the details and the fix of each, run `coracle why KIND/NAME`.")
 			}
 		}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"strconv"
+	"slices"
 	"strings"
 	"text/tabwriter"
 	"unicode"
@@ -93,6 +94,15 @@ func (a Answer) List(out io.Writer, withNamespace bool) {
 	if len(a.Findings) == 0 {
 		a.close(out)
 	}
+}
+
+// unchecked begins a note that makes an answer incomplete.
+const unchecked = "not checked"
+
+// Gaps prints the notes that a List of findings must not go without.
+func (a Answer) Gaps(out io.Writer) {
+	a.Notes = slices.DeleteFunc(slices.Clone(a.Notes), func(note string) bool { return !strings.HasPrefix(note, unchecked) })
+	a.close(out)
 }
 
 func problem(f diagnosis.Finding) string {

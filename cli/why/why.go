@@ -87,7 +87,7 @@ func (c *Cluster) Ask(ctx context.Context, namespace, target string) (Answer, er
 	c.addLogs(ctx, result.Findings)
 	answer.Findings, answer.Notes = result.Findings, result.Notes
 	if len(cluster.Hidden) > 0 {
-		answer.Notes = append(answer.Notes, "not checked, for lack of rights: "+strings.Join(cluster.Hidden, ", "))
+		answer.Notes = append(answer.Notes, unchecked+", for lack of rights: "+strings.Join(cluster.Hidden, ", "))
 	}
 	answer.tidy()
 	return answer, nil
@@ -108,7 +108,7 @@ func (c *Cluster) diagnose(ctx context.Context, cluster *diagnosis.Cluster, name
 	if len(result.Unseen) > 0 {
 		c.listen(ctx, cluster, result.Unseen)
 		if result = diagnosis.Of(cluster, subject); len(cluster.Listeners) < len(result.Unseen) {
-			result.Notes = append(result.Notes, "not checked: the ports that some pods listen on, which takes the right to get pods/proxy and a node that answers")
+			result.Notes = append(result.Notes, unchecked+": the ports that some pods listen on, which takes the right to get pods/proxy and a node that answers")
 		}
 	}
 	return result, nil
