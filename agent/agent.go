@@ -80,7 +80,8 @@ func Run(ctx context.Context, log *slog.Logger, config Config) error {
 	}
 	a := &agent{Config: config, log: log, fence: fence.New(log), started: make(chan struct{})}
 	a.link = link.New(link.Config{
-		Node: config.Name, Server: config.Server, TokenFile: config.TokenFile, DataDir: config.DataDir, Fence: a.fence.Serve, Handover: a.handover(),
+		Node: config.Name, Server: config.Server, TokenFile: config.TokenFile, DataDir: config.DataDir,
+		Fence: a.fence.Serve, Unhurried: a.fence.Idle, Handover: a.handover(),
 	}, log)
 	if a.runtime, err = runtime.Open(ctx, runtime.Config{DataDir: config.DataDir, RunDir: config.RunDir, Registries: config.Registries}, log); err != nil {
 		return err

@@ -30,13 +30,17 @@ func kubeconfigCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		text, err := clientcmd.Write(*config)
-		if err == nil {
-			_, err = cmd.OutOrStdout().Write(text)
-		}
-		return err
+		return printKubeconfig(cmd, config)
 	}
 	return cmd
+}
+
+func printKubeconfig(cmd *cobra.Command, config *api.Config) error {
+	text, err := clientcmd.Write(*config)
+	if err == nil {
+		_, err = cmd.OutOrStdout().Write(text)
+	}
+	return err
 }
 
 // adminKubeconfig returns the kubeconfig of this machine's server, led to another address if one is given.

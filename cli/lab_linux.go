@@ -8,7 +8,6 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
-	"k8s.io/client-go/tools/clientcmd"
 
 	"coracle/lab"
 )
@@ -69,11 +68,7 @@ func labKubeconfigCommand(name *string) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		text, err := clientcmd.Write(*config)
-		if err == nil {
-			_, err = cmd.OutOrStdout().Write(text)
-		}
-		return err
+		return printKubeconfig(cmd, config)
 	})
 }
 

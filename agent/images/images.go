@@ -15,6 +15,7 @@ import (
 	"github.com/containerd/errdefs"
 	"github.com/containerd/platforms"
 	"github.com/distribution/reference"
+	"github.com/moby/sys/userns"
 	"github.com/opencontainers/image-spec/identity"
 	imagespec "github.com/opencontainers/image-spec/specs-go/v1"
 	"google.golang.org/grpc"
@@ -79,6 +80,9 @@ func NewStore(client *containerd.Client, dir string, registries Registries) (*St
 	spool := unpacking.NewSpool(client.ContentStore(), dir)
 	unpacker, err := containerd.NewWithConn(client.Conn().(*grpc.ClientConn), containerd.WithDefaultNamespace(client.DefaultNamespace()), containerd.WithServices(
 		containerd.WithContentStore(spool), containerd.WithDiffService(unpacking.Applier{DiffService: client.DiffService(), Layers: spool})))
+	if userns.RunningInUserNS() { // there a layer must be extracted through a mount, which containerd sees to
+		unpacker = client
+	}
 	return &Store{
 		client: client, unpacker: unpacker, spool: spool, dir: dir, registries: registries, onImport: func() {},
 		byName: map[string]*Image{}, lastUsed: map[string]time.Time{}, pulls: map[string]*sharedPull{}, silences: map[string]silence{},

@@ -8,7 +8,6 @@ import (
 	"io"
 	"slices"
 	"strings"
-	"sync"
 
 	containerd "github.com/containerd/containerd/v2/client"
 	"github.com/containerd/containerd/v2/core/content"
@@ -33,7 +32,7 @@ func (s *Store) OnImport(notify func()) {
 // cannot be unpacked, none is added.
 func (s *Store) Import(ctx context.Context, file io.Reader) ([]string, error) {
 	defer releaseBuffers()
-	dropLayers := sync.OnceFunc(s.spool.Hold())
+	ctx, dropLayers := s.spool.Hold(ctx)
 	defer dropLayers()
 	ctx, release, err := s.client.WithLease(ctx)
 	if err != nil {

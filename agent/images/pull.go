@@ -102,7 +102,7 @@ func (s *Store) fetch(ctx context.Context, name reference.Named, resolver remote
 		return nil, err
 	}
 	defer release(context.WithoutCancel(ctx)) //nolint:errcheck // the lease also expires
-	dropLayers := s.spool.Hold()
+	ctx, dropLayers := s.spool.Hold(ctx)
 	pulled, err := s.unpacker.Pull(ctx, idOf(name, target), containerd.WithResolver(resolver),
 		containerd.WithPullUnpack, containerd.WithPullSnapshotter(Snapshotter), containerd.WithMaxConcurrentDownloads(parallelDownloads),
 		containerd.WithChildLabelMap(images.ChildGCLabelsFilterLayers)) // unpacked layers need no packed copy

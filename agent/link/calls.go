@@ -32,11 +32,14 @@ func (l *Link) FetchArchive(ctx context.Context, number uint64, to io.Writer) er
 	defer cancel()
 	stream, err := proto.NewGatewayClient(conn).FetchArchive(ctx, &proto.FetchArchiveRequest{Number: number})
 	for err == nil {
-		ended := burst.Receive(stream, &proto.Chunk{}, proto.ChunkField, func(data []byte) { _, err = to.Write(data) })
+		chunk := &proto.Chunk{}
+		ended := burst.Receive(stream, chunk, proto.ChunkField, func(data []byte) { _, err = to.Write(data) })
 		if ended == io.EOF { //nolint:errorlint // gRPC ends a stream with exactly this
 			return nil
 		}
-		err = cmp.Or(ended, err)
+		if err = cmp.Or(ended, err); err == nil && len(chunk.GetData()) > 0 {
+			_, err = to.Write(chunk.GetData())
+		}
 	}
 	return err
 }

@@ -43,6 +43,7 @@ func (l *Link) heartbeat(ctx context.Context, server string, identity *tls.Confi
 		if news && len(echo.GetServers()) > 1 && !l.servers.isActive(server, echo) {
 			return errMoved
 		}
+		l.beat.Store(int64(intervalOf(echo)))
 		watchdog.Reset((1+patienceInBeats)*intervalOf(echo) + 2*l.crowding())
 		pause(ctx, intervalOf(echo))
 	}

@@ -32,6 +32,8 @@ type Config struct {
 	TokenFile, DataDir string
 	// Fence runs beside the heartbeats, where bulk traffic cannot delay a lease.
 	Fence func(context.Context, grpc.ClientConnInterface) error
+	// Unhurried, if set, says that the node has no lease that waiting for a server would cost it.
+	Unhurried func() bool
 	// Handover may be nil.
 	Handover *Handover
 }
@@ -48,6 +50,7 @@ type Link struct {
 	servers  *servers
 	patience patience
 	clock    serverClock
+	beat     atomic.Int64 // the interval that the server last asked for
 	address  netip.Addr
 	// synced says that a server has sent this agent a table, and fresh that the present connection has.
 	synced, fresh bool
@@ -69,9 +72,6 @@ func (l *Link) Run(ctx context.Context, sessions SessionHandler) error {
 	for err == nil {
 		err = l.retry(ctx, "stay connected", func() error {
 			err := l.connect(ctx, identity, sessions)
-			if l.fresh && !errors.Is(err, errMoved) { // one that has found the successor has had its turn
-				defer pause(ctx, l.turn())
-			}
 			if retry.Refused(err) { // the table is of no use to a node that is dismissed or has moved
 				return errors.Join(err, l.dropHandover())
 			}
@@ -128,6 +128,7 @@ func (l *Link) connect(ctx context.Context, identity *enrol.Identity, sessions S
 	if err := l.checkAddress(ctx); err != nil {
 		return err
 	}
+	outer := ctx
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return l.greetDaily(ctx, identity, bulk) })
 	group.Go(func() error { return l.heartbeat(ctx, server, settings, proto.NewGatewayClient(beats)) })
@@ -148,7 +149,11 @@ func (l *Link) connect(ctx context.Context, identity *enrol.Identity, sessions S
 			})
 		})
 	})
-	return group.Wait()
+	err = group.Wait()
+	if l.fresh && !retry.Refused(err) {
+		l.awaitTurn(outer, server, err)
+	}
+	return err
 }
 
 func (l *Link) receiveUpdates(server string, stream proto.Gateway_SyncClient, serve func(*proto.SessionRequest)) error {
@@ -164,6 +169,9 @@ func (l *Link) receiveUpdates(server string, stream proto.Gateway_SyncClient, se
 			}
 			l.patience.reset()
 			l.log.Info("connected", "server", server)
+		}
+		if !update.GetUnawaited() {
+			l.applied.Store(0) // it may hold the same number from an earlier connection
 		}
 		if err := l.apply(update); err != nil {
 			return err

@@ -22,7 +22,7 @@ const maxUnsentEvents = 1000
 // outbox keeps the latest word on each thing, so that a new connection can be told it all.
 type outbox struct {
 	filled  wakeup.Signal
-	applied atomic.Uint64 // the last sequence that this connection was told of
+	applied atomic.Uint64 // the last sequence that was told
 
 	mu      sync.Mutex
 	node    []byte
@@ -107,7 +107,6 @@ func (o *outbox) take(everything bool, assigned func(types.UID) bool) *proto.Rep
 	report, pods := o.unsent, o.changed
 	if everything {
 		report.Node, report.Applied, pods = o.node, 0, o.pods
-		o.applied.Store(0)
 	}
 	report.Pods = slices.Collect(maps.Values(pods))
 	o.unsent = &proto.Report{}

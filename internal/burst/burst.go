@@ -1,5 +1,6 @@
 // Package burst makes bulk streams cheap: large messages, each sent with one
 // system call. crypto/tls alone makes one for each 16 KiB record.
+// Receive passes bulk data on without a copy.
 package burst
 
 import (

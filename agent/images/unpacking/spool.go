@@ -13,67 +13,82 @@ import (
 	"github.com/containerd/errdefs"
 	"github.com/opencontainers/go-digest"
 	imagespec "github.com/opencontainers/image-spec/specs-go/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 // largestManifest is what registries allow. An archive does not say which of its blobs are layers.
 const largestManifest = 4 << 20
 
-// Spool is containerd's content store, except that it keeps layers itself, and only while it is held.
+// Spool is containerd's content store, except that it keeps layers itself, and only while they are held.
 // Their files have no names, so a crash leaves nothing behind.
 type Spool struct {
 	content.Store
 	dir string
 
-	mu      sync.Mutex
-	holders int
-	layers  map[digest.Digest]layer
+	mu     sync.Mutex
+	layers map[digest.Digest]*layer
 	// arriving has a channel for each layer that is being written, which is closed at the end.
 	arriving map[digest.Digest]chan struct{}
 }
 
 type layer struct {
-	file *os.File
-	size int64
+	file  *os.File
+	size  int64
+	holds sets.Set[*hold]
 }
 
 // NewSpool keeps its files on the disk of dir.
 func NewSpool(store content.Store, dir string) *Spool {
-	return &Spool{Store: store, dir: dir, layers: map[digest.Digest]layer{}, arriving: map[digest.Digest]chan struct{}{}}
+	return &Spool{Store: store, dir: dir, layers: map[digest.Digest]*layer{}, arriving: map[digest.Digest]chan struct{}{}}
 }
 
-// Hold keeps the layers until release. Pulls that overlap share theirs.
-func (s *Spool) Hold() (release func()) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.holders++
-	return func() {
+type holdKey struct{}
+
+// A hold is one pull's or import's claim on layers.
+type hold struct{ ended bool }
+
+// Hold keeps the layers that are written under the returned context until release. Pulls that overlap share theirs.
+func (s *Spool) Hold(ctx context.Context) (_ context.Context, release func()) {
+	own := &hold{}
+	return context.WithValue(ctx, holdKey{}, own), func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		if s.holders--; s.holders == 0 {
-			for _, kept := range s.layers {
+		own.ended = true
+		for id, kept := range s.layers {
+			if kept.holds.Delete(own).Len() == 0 {
 				kept.file.Close()
+				delete(s.layers, id)
 			}
-			clear(s.layers)
 		}
 	}
 }
 
-func (s *Spool) find(id digest.Digest) (found layer, kept bool) {
+func (s *Spool) find(id digest.Digest) (found *layer, kept bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	found, kept = s.layers[id]
 	return found, kept
 }
 
-// keep takes over the layer's file.
-func (s *Spool) keep(id digest.Digest, whole layer) {
+// keep takes over a whole layer's file.
+func (s *Spool) keep(holder *hold, id digest.Digest, whole layer) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if _, kept := s.layers[id]; kept || s.holders == 0 {
+	if s.share(holder, id) || holder.ended {
 		whole.file.Close()
-	} else {
-		s.layers[id] = whole
+		return
 	}
+	whole.holds = sets.New(holder)
+	s.layers[id] = &whole
+}
+
+// share reports whether the layer is there already.
+func (s *Spool) share(holder *hold, id digest.Digest) bool {
+	kept := s.layers[id]
+	if kept != nil && !holder.ended {
+		kept.holds.Insert(holder)
+	}
+	return kept != nil
 }
 
 // Writer implements content.Store.
@@ -84,10 +99,12 @@ func (s *Spool) Writer(ctx context.Context, options ...content.WriterOpt) (conte
 			return nil, err
 		}
 	}
-	if !images.IsLayerType(asked.Desc.MediaType) && asked.Desc.Size <= largestManifest {
+	blob := asked.Desc
+	holder, held := ctx.Value(holdKey{}).(*hold)
+	if isLayer := images.IsLayerType(blob.MediaType) || blob.MediaType == "" && blob.Size > largestManifest; !isLayer || !held {
 		return s.Store.Writer(ctx, options...)
 	}
-	done, err := s.claim(ctx, asked.Desc.Digest)
+	done, err := s.claim(ctx, holder, blob.Digest)
 	if err != nil {
 		return nil, err
 	}
@@ -99,18 +116,21 @@ func (s *Spool) Writer(ctx context.Context, options ...content.WriterOpt) (conte
 		done()
 		return nil, err
 	}
-	return &writer{spool: s, layer: layer{file: file}, digester: digest.Canonical.Digester(), done: done}, nil
+	algorithm := digest.Canonical
+	if blob.Digest.Validate() == nil {
+		algorithm = blob.Digest.Algorithm()
+	}
+	return &writer{spool: s, holder: holder, layer: layer{file: file}, digester: algorithm.Digester(), done: done}, nil
 }
 
 // claim waits for whoever is writing the same layer, and fails if that one succeeds.
-func (s *Spool) claim(ctx context.Context, id digest.Digest) (done func(), err error) {
+func (s *Spool) claim(ctx context.Context, holder *hold, id digest.Digest) (done func(), err error) {
 	if id == "" {
 		return func() {}, nil
 	}
 	for own := make(chan struct{}); ; {
 		s.mu.Lock()
-		_, kept := s.layers[id]
-		other := s.arriving[id]
+		kept, other := s.share(holder, id), s.arriving[id]
 		if !kept && other == nil {
 			s.arriving[id] = own
 		}

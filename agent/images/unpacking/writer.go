@@ -13,6 +13,7 @@ import (
 type writer struct {
 	layer
 	spool    *Spool
+	holder   *hold
 	digester digest.Digester
 	done     func()
 }
@@ -35,7 +36,7 @@ func (w *writer) Commit(_ context.Context, size int64, expected digest.Digest, _
 	if size > 0 && size != w.size || expected != "" && expected != w.Digest() {
 		return fmt.Errorf("layer %s of %d bytes arrived as %s of %d", expected, size, w.Digest(), w.size)
 	}
-	w.spool.keep(w.Digest(), w.layer)
+	w.spool.keep(w.holder, w.Digest(), w.layer)
 	w.file = nil
 	return nil
 }

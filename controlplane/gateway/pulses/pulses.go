@@ -1,4 +1,4 @@
-// Package pulses times the nodes' heartbeats.
+// Package pulses times the nodes' heartbeats. A beat never waits for the view on another node's account.
 package pulses
 
 import (
@@ -142,31 +142,25 @@ func (p *Pulses) restart(node string, extraSteps int) {
 }
 
 func (p *Pulses) missedStep(node string, timed *pulse) {
-	if p.countStep(node, timed) {
-		p.onLost(node)
-	}
-}
-
-func (p *Pulses) countStep(node string, timed *pulse) (lost bool) {
 	p.mu.Lock()
 	defer p.unlock()
 	if p.nodes[node] != timed {
-		return false
+		return
 	}
 	if steps := stepsToGather(len(p.nodes)); steps > 0 && p.clock.Now().Sub(p.returned) < time.Duration(steps)*p.step {
 		timed.timer.Reset(p.step)
-		return false
+		return
 	}
 	switch timed.missed {
 	case stepsToSilent:
 		p.putSilence(node, false)
 	case stepsToLost:
 		p.putSilence(node, true)
-		return true
+		p.onLost(node)
+		return
 	}
 	timed.missed++
 	timed.timer.Reset(p.step)
-	return false
 }
 
 func (p *Pulses) putSilence(node string, lost bool) {
