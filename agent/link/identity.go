@@ -25,10 +25,12 @@ func (l *Link) identity(ctx context.Context) (identity *enrol.Identity, err erro
 }
 
 func (l *Link) join(ctx context.Context) (identity *enrol.Identity, err error) {
+	servers, attempts := l.servers.all(), 0
 	err = l.retry(ctx, "join", func() error {
 		token, err := jointoken.Read(l.config.TokenFile)
 		if err == nil {
-			identity, err = enrol.Join(ctx, l.config.Server, token, l.config.Node, l.config.DataDir)
+			identity, err = enrol.Join(ctx, servers[attempts%len(servers)], token, l.config.Node, l.config.DataDir)
+			attempts++
 		}
 		return err
 	})

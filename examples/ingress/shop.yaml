@@ -1,35 +1,6 @@
 # Two Services behind one host name, on port 80 of every node. Try:
 #   curl -H 'Host: shop.example' http://NODE/
 #   curl -H 'Host: shop.example' http://NODE/next/
-apiVersion: networking.k8s.io/v1
-kind: Ingress
-metadata:
-  name: shop
-spec:
-  rules:
-    - host: shop.example
-      http:
-        paths:
-          - path: /
-            pathType: Prefix
-            backend: {service: {name: shop, port: {number: 80}}}
----
-# The next release is told of paths without the /next in front.
-apiVersion: networking.k8s.io/v1
-kind: Ingress
-metadata:
-  name: shop-next
-  annotations:
-    nginx.ingress.kubernetes.io/rewrite-target: /$2
-spec:
-  rules:
-    - host: shop.example
-      http:
-        paths:
-          - path: /next(/|$)(.*)
-            pathType: ImplementationSpecific
-            backend: {service: {name: shop-next, port: {number: 80}}}
----
 apiVersion: v1
 kind: Service
 metadata:
@@ -79,3 +50,32 @@ spec:
       containers:
         - name: nginx
           image: nginx:1.28
+---
+apiVersion: networking.k8s.io/v1
+kind: Ingress
+metadata:
+  name: shop
+spec:
+  rules:
+    - host: shop.example
+      http:
+        paths:
+          - path: /
+            pathType: Prefix
+            backend: {service: {name: shop, port: {number: 80}}}
+---
+# The next release is told of paths without the /next in front.
+apiVersion: networking.k8s.io/v1
+kind: Ingress
+metadata:
+  name: shop-next
+  annotations:
+    nginx.ingress.kubernetes.io/rewrite-target: /$2
+spec:
+  rules:
+    - host: shop.example
+      http:
+        paths:
+          - path: /next(/|$)(.*)
+            pathType: ImplementationSpecific
+            backend: {service: {name: shop-next, port: {number: 80}}}

@@ -60,9 +60,12 @@ func TestPodsOnTheBrokenNodeDoNotCount(t *testing.T) {
 		"daemon":   {wanted: 2, perNode: true, pods: readyOn("a", "b")},
 	}}
 	for down, want := range map[string]string{"": "[node/c]", "c": "[]", "a": "[node/c stranded]", "b": "[node/c replaced stranded]"} {
-		if got := fmt.Sprint(s.troubles(down)); got != want {
+		if got := fmt.Sprint(s.troubles(down, false)); got != want {
 			t.Errorf("with %q down: got %s, want %s", down, got, want)
 		}
+	}
+	if got := fmt.Sprint(s.troubles("b", true)); got != "[node/c]" {
+		t.Errorf("with b returning: got %s", got)
 	}
 }
 

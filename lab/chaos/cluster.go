@@ -121,8 +121,9 @@ func selectPods(pods []corev1.Pod, namespace string, selector *metav1.LabelSelec
 }
 
 // troubles names what is not whole. The host that is down, if any, is no
-// trouble itself, but its pods do not count, whatever the API still says of them.
-func (s snapshot) troubles(down string) []string {
+// trouble itself, but its pods do not count, whatever the API still says of them, unless
+// it is returning: mended, after the API had noticed. What the API says of them is then fresh.
+func (s snapshot) troubles(down string, returning bool) []string {
 	var troubles []string
 	if s.stalled {
 		troubles = append(troubles, theAPI)
@@ -135,7 +136,7 @@ func (s snapshot) troubles(down string) []string {
 	for name, w := range s.workloads {
 		counted := 0
 		for _, pod := range w.pods {
-			if onDownNode := down != "" && pod.Spec.NodeName == down; onDownNode && w.perNode || !onDownNode && podutils.IsPodReady(pod) {
+			if onDownNode := down != "" && pod.Spec.NodeName == down; onDownNode && w.perNode || (!onDownNode || returning) && podutils.IsPodReady(pod) {
 				counted++
 			}
 		}

@@ -102,10 +102,10 @@ func (r *run) prepare(ctx context.Context) error {
 // findWorkloads gives those that have only just been applied a while to start.
 func (r *run) findWorkloads(ctx context.Context) error {
 	s, err := r.cluster.observe(ctx)
-	if troubles := s.troubles(""); len(troubles) > 0 {
+	if troubles := s.troubles("", false); len(troubles) > 0 {
 		r.say("waiting for %s", strings.Join(troubles, ", "))
 	}
-	for err == nil && len(s.troubles("")) > 0 && time.Since(r.began) < min(r.Patience, startPatience) {
+	for err == nil && len(s.troubles("", false)) > 0 && time.Since(r.began) < min(r.Patience, startPatience) {
 		time.Sleep(lookInterval)
 		s, err = r.cluster.observe(ctx)
 	}
@@ -113,7 +113,7 @@ func (r *run) findWorkloads(ctx context.Context) error {
 		return err
 	}
 	s.stalled = false
-	r.ignored = s.troubles("")
+	r.ignored = s.troubles("", false)
 	for _, name := range r.ignored {
 		if strings.HasPrefix(name, "node/") {
 			return fmt.Errorf("%s is not Ready; chaos starts from a cluster with all its nodes", name)

@@ -12,11 +12,12 @@ import (
 // watch follows one fault.
 type watch struct {
 	*run
-	traffic  *traffic
-	began    time.Time
-	down     string               // the host that is broken now
-	troubles []string             // at the last look
-	lastSeen map[string]time.Time // when each trouble was last known to be there
+	traffic         *traffic
+	began           time.Time
+	down            string               // the host that is broken now
+	noticed, mended bool                 // the API has called it not Ready; it has been mended
+	troubles        []string             // at the last look
+	lastSeen        map[string]time.Time // when each trouble was last known to be there
 }
 
 // inflict mends what it breaks, however it ends.
@@ -36,6 +37,7 @@ func (w *watch) inflict(ctx context.Context, fault Fault) error {
 	if mendErr := fault.Kind.Mend(steady, fault.Target); mendErr != nil {
 		err = errors.Join(err, fmt.Errorf("%s is still broken: %w", fault.Target, mendErr))
 	}
+	w.mended = true
 	return err
 }
 
@@ -57,7 +59,7 @@ func (w *watch) look(ctx context.Context) (nodeAway bool) {
 	if ctx.Err() != nil {
 		return false
 	}
-	troubles := slices.DeleteFunc(s.troubles(w.down), func(name string) bool { return slices.Contains(w.ignored, name) })
+	troubles := slices.DeleteFunc(s.troubles(w.down, w.noticed && w.mended), func(name string) bool { return slices.Contains(w.ignored, name) })
 	if err != nil {
 		// Nothing is known to have got better.
 		troubles = append(slices.DeleteFunc(slices.Clone(w.troubles), func(name string) bool { return name == theAPI }), theAPI)
@@ -76,6 +78,7 @@ func (w *watch) look(ctx context.Context) (nodeAway bool) {
 	w.troubles = troubles
 	time.Sleep(time.Until(asked.Add(lookInterval)))
 	ready, isNode := s.nodes[w.down]
+	w.noticed = w.noticed || isNode && !ready
 	return err != nil || isNode && !ready
 }
 
