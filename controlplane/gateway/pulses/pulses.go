@@ -33,6 +33,9 @@ const (
 // at once and even those that are back can be slow to be heard: 3 s for each 100 past the first 50.
 func stepsToGather(nodes int) int { return max(nodes-50, 0) / 4 }
 
+// stepsOfLag allows for a busy server of many nodes being slow to hear one: 1 s more at 1,000.
+func stepsOfLag(nodes int) int { return stepsToGather(nodes) / 25 }
+
 // Clock is the time, which a simulation replaces.
 type Clock interface {
 	Now() time.Time
@@ -131,6 +134,7 @@ func (p *Pulses) Heard(node string) {
 
 // restart replaces a pulse whose timer has already fired, which voids that.
 func (p *Pulses) restart(node string, extraSteps int) {
+	extraSteps += stepsOfLag(len(p.nodes))
 	if old := p.nodes[node]; old != nil && old.timer.Stop() {
 		old.missed = stepsToLate - extraSteps
 		old.timer.Reset(stepsToLate * p.step)

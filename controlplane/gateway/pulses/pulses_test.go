@@ -89,9 +89,17 @@ func TestACrowdGetsLongerToFindANewServer(t *testing.T) {
 		if got := silences(v); got != "" {
 			t.Errorf("got %.50q, want no silence yet", got)
 		}
-		time.Sleep(6 * time.Second)
+		time.Sleep(7 * time.Second)
 		if got := strings.Count(silences(v), "lost"); got != 1000 {
 			t.Errorf("%d nodes are lost in the end", got)
+		}
+		p.Heard("7")
+		time.Sleep(30 * time.Second)
+		p.Heard("7")
+		p.Heard("8")
+		time.Sleep(2 * time.Second)
+		if got := silences(v); got != "" {
+			t.Errorf("got %.50q, though 2 s is no silence among so many", got)
 		}
 	})
 }
